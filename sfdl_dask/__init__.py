@@ -1,0 +1,32 @@
+"""Face recognition from image sets and video, trained on Dask."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line and the workers load only what they run.
+_HOMES = {
+    "InputError": "errors",
+    "SDA": "methods.sda.estimator",
+    "SFDL": "methods.sfdl.estimator",
+    "evaluate": "evaluation.evaluate",
+    "ingest": "data.ingest",
+    "load_model": "methods.persistence",
+    "open_results": "evaluation.results",
+    "open_sets": "data.dataset",
+    "simulate": "data.simulate",
+    "sparse_code": "methods.lasso",
+    "sweep": "evaluation.sweep",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,50 @@
+"""The entry point: commands, and exit statuses."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from sfdl_dask.cli.output import note
+from sfdl_dask.errors import InputError
+
+BAD_INPUT, RESUMABLE = 2, 75
+
+# Each is the function of that name in the module of that name.
+COMMANDS = (
+    "demo", "ingest", "info", "train", "identify", "verify", "enroll", "evaluate", "sweep",
+    "report",
+)  # fmt: skip
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _root() -> None:
+    """Face recognition from image sets and video, trained on Dask."""
+
+
+for _name in COMMANDS:
+    if find_spec(f"sfdl_dask.cli.{_name}"):
+        app.command()(getattr(import_module(f"sfdl_dask.cli.{_name}"), _name))
+
+
+def main(args: list[str] | None = None) -> None:
+    try:
+        app(args, prog_name="sfdl")
+    except (InputError, OSError) as error:
+        from sfdl_dask.runtime.storage import without_secrets
+
+        note(f"Error: {without_secrets(str(error))}")
+        sys.exit(BAD_INPUT)
+    except SystemExit as ended:
+        if ended.code != 130:  # Typer's status for KeyboardInterrupt
+            raise
+        note("Stopped before the end. Run the same command again to continue.")
+        sys.exit(RESUMABLE)

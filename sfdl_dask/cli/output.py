@@ -1,0 +1,60 @@
+"""Results go to standard output; progress and messages go to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sfdl_dask.runtime.progress import watching
+
+
+def printable(value: object) -> str:
+    """Text in which a name from the user's data cannot act as a terminal control."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def note(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    from sfdl_dask.runtime.storage import plain
+
+    print(json.dumps(value, indent=2, default=plain))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns that are never cut or wrapped, so that they can be piped."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Show `runtime.progress` reports: as bars on a terminal, as lines in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    text = TextColumn("{task.fields[text]}", markup=False)
+    bars = Progress(
+        BarColumn(20), TimeElapsedColumn(), text, console=console, redirect_stdout=False,
+        transient=True, disable=not console.is_terminal,
+    )  # fmt: skip
+    shown: dict[str, TaskID] = {}
+
+    def show(label: str, done: int, total: int | None, detail: str) -> None:
+        line = printable(f"{label} {done}/{total} {detail}" if total else f"{label}: {detail}")
+        if label not in shown:
+            shown[label] = bars.add_task(label, text=line)
+        bars.update(shown[label], completed=done, total=total, text=line)
+        if not console.is_terminal and total and (done == total or done % (1 + total // 50) == 0):
+            note(line.rstrip())
+
+    with bars, watching(show):
+        yield

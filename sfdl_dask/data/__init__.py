@@ -1,0 +1,1 @@
+"""Readers, the Zarr store and the simulator."""

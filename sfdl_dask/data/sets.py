@@ -1,0 +1,121 @@
+"""`Sets`: what methods know about image sets. It is light, and reads frames only when asked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.storage import array_digest, digest
+
+
+class Source(Protocol):
+    """Where one set's frames are."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(frames, height, width) or (frames, features)."""
+
+    def read(self) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    frames: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frames.shape
+
+    def read(self) -> np.ndarray:
+        return self.frames
+
+
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """Image sets, with one entry a set in each array. Subjects are "" where unknown."""
+
+    names: np.ndarray
+    subjects: np.ndarray
+    scenarios: np.ndarray
+    digests: np.ndarray
+    sources: Sequence[Source]
+    recipe: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.array([source.shape[0] for source in self.sources], np.int64)
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of everything that a fit can see."""
+        return digest(self.digests, self.subjects, self.scenarios)
+
+    def take(self, indices: Sequence[int] | np.ndarray | slice) -> "Sets":
+        """Some of the sets, by position or by mask. No frame is copied."""
+        chosen = np.arange(len(self))[indices]
+        return replace(
+            self,
+            names=self.names[chosen],
+            subjects=self.subjects[chosen],
+            scenarios=self.scenarios[chosen],
+            digests=self.digests[chosen],
+            sources=[self.sources[i] for i in chosen],
+        )
+
+    def batches(self, frames: int) -> list["Sets"]:
+        """Consecutive runs of whole sets, of about `frames` frames each."""
+        starts = (np.cumsum(self.sizes) - self.sizes) // frames
+        return [self.take(starts == start) for start in np.unique(starts)]
+
+    def read(self) -> list[np.ndarray]:
+        return [source.read() for source in self.sources]
+
+
+def _checked_frames(frames: Any, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(frames)
+    except ValueError as error:
+        raise InputError(f"Set {name} has frames of different sizes.") from error
+    if array.size == 0:
+        raise InputError(f"Set {name} is empty.")
+    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"Set {name} is {array.dtype} of shape {array.shape}. Expected numbers shaped "
+            "(frames, height, width) or (frames, features)."
+        )
+    if not np.isfinite(array).all():
+        raise InputError(f"Set {name} holds NaN or infinite values.")
+    return array
+
+
+def _one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape != (n_sets,):
+        raise InputError(f"There are {n_sets} sets, but {what} has shape {array.shape}.")
+    return array
+
+
+def as_sets(sets: Any, labels: Any = None, scenario: Any = None) -> Sets:
+    """`Sets` from a list of arrays or a Dataset. `labels` and `scenario` replace their own."""
+    if not isinstance(sets, Sets):
+        arrays = [_checked_frames(frames, str(i)) for i, frames in enumerate(sets)]
+        sets = Sets(
+            names=np.arange(len(arrays)).astype(str),
+            subjects=np.full(len(arrays), ""),
+            scenarios=np.full(len(arrays), "video"),
+            digests=np.array([array_digest(array) for array in arrays]),
+            sources=[InMemory(array) for array in arrays],
+        )
+    if not len(sets):
+        raise InputError("No sets were given.")
+    if labels is not None:
+        sets = replace(sets, subjects=_one_for_each_set(labels, "labels", len(sets)))
+    if scenario is not None:
+        sets = replace(sets, scenarios=_one_for_each_set(scenario, "scenario", len(sets)))
+    return sets

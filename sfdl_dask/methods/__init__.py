@@ -1,0 +1,1 @@
+"""Estimators, and the stages that fit them."""

@@ -1,0 +1,86 @@
+"""What every method has in common."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.errors import InputError
+from sfdl_dask.methods.stages import Stage, resolve
+from sfdl_dask.runtime.storage import Location
+
+Fitted = dict[str, Any]
+
+
+class Method(BaseEstimator):
+    """An estimator whose fit is a chain of stages.
+
+    Subclasses define `_plan`, and those that they can serve of `decision_function(probes)`,
+    `match(gallery, probes)` and `score_pairs(sets, pairs)`. Higher always means closer.
+    """
+
+    name: ClassVar[str]
+    fitted_: Fitted  # the last stage's value: arrays and JSON values by name; all that is saved
+
+    @classmethod
+    def paper(cls, **params: Any) -> Self:
+        """The published configuration, with `params` changed."""
+        return cls(**params)
+
+    def _plan(self, sets: Sets) -> Stage:
+        """Check the parameters and return the last stage. Reads no frame."""
+        raise NotImplementedError
+
+    def plan(self, sets: Sets) -> Stage:
+        """The stages that would fit these labelled sets."""
+        subjects = set(sets.subjects.tolist())
+        if "" in subjects:
+            name = sets.names[sets.subjects == ""][0]
+            raise InputError(f"Set {name} has no subject. Training needs labels.")
+        if len(subjects) < 2:
+            raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
+        return self._plan(sets)
+
+    def adopt(self, fitted: Fitted, sets: Sets) -> Self:
+        """Become the fitted model, given the value of `plan(sets)`."""
+        self.fitted_ = fitted
+        self.classes_ = np.unique(sets.subjects)
+        self.recipe_ = sets.recipe
+        return self
+
+    def fit(self, sets: Any, labels: Any = None, *, scenario: Any = None) -> Self:
+        """Train on a Dataset from `open_sets`, or on a list of arrays with a label for each."""
+        training = as_sets(sets, labels, scenario)
+        return self.adopt(resolve(self.plan(training)), training)
+
+    @property
+    def fitted(self) -> Fitted:
+        if not hasattr(self, "fitted_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.fitted_
+
+    def save(self, location: Location, *, overwrite: bool = False) -> None:
+        """Write the model, with its parameters and preprocessing, as Zarr."""
+        from sfdl_dask.methods.persistence import save_model
+
+        save_model(self, location, overwrite=overwrite)
+
+
+class Identifier(ClassifierMixin, Method):
+    """A method that names the subjects it was trained on."""
+
+    def decision_function(self, probes: Any) -> np.ndarray:
+        """Scores shaped (probes, trained subjects), with columns in the order of `classes_`."""
+        raise NotImplementedError
+
+    def predict(self, probes: Any) -> np.ndarray:
+        """The nearest trained subject of each probe set."""
+        scores = self.decision_function(probes)
+        return self.classes_[scores.argmax(axis=1)]
+
+    def score(self, sets: Any, labels: Any = None) -> float:
+        """The share of sets that are named correctly."""
+        probes = as_sets(sets, labels)
+        return float(np.mean(self.predict(probes) == probes.subjects))

@@ -1,0 +1,34 @@
+"""Methods by the names that the command line, sweep files and saved models use."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from sfdl_dask.errors import unknown
+from sfdl_dask.methods.base import Method
+
+METHODS = {
+    "sfdl": "sfdl.estimator:SFDL",
+    "sda": "sda.estimator:SDA",
+}
+
+
+def method_class(name: str) -> type[Method]:
+    if name not in METHODS:
+        raise unknown("method", name, METHODS)
+    found: type[Method] = resolve_name(f"sfdl_dask.methods.{METHODS[name]}")
+    return found
+
+
+def build(name: str, preset: str | None = None, params: Mapping[str, Any] | None = None) -> Method:
+    """An unfitted estimator, with `params` set over the preset's or the default ones."""
+    method, params = method_class(name), params or {}
+    if preset not in (None, "paper"):
+        raise unknown("preset", preset, ["paper"])
+    estimator = method.paper() if preset else method()
+    valid = estimator.get_params()
+    for parameter in params:
+        if parameter not in valid:
+            raise unknown(f"{name} parameter", parameter, valid)
+    estimator.set_params(**params)
+    return estimator

@@ -1,0 +1,1 @@
+"""Simultaneous feature and dictionary learning (Lu et al., ECCV 2014)."""

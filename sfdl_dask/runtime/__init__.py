@@ -1,0 +1,1 @@
+"""Task graphs, clusters, checkpoints and progress."""

@@ -1,0 +1,66 @@
+"""Locations (paths or fsspec URLs), small atomic writes and digests."""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import fsspec
+import numpy as np
+from fsspec.implementations.local import LocalFileSystem
+
+Location = str | os.PathLike[str]
+
+
+def locate(location: Location) -> str:
+    """A URL as it is, or an absolute path: workers have other working folders."""
+    text = os.fspath(location)
+    return text.rstrip("/") if "://" in text else str(Path(text).expanduser().absolute())
+
+
+def without_secrets(text: Location) -> str:
+    """`text` without the credentials and query of any URL in it, for messages and records."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", os.fspath(text))
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
+
+
+def write_atomically(url: str, content: bytes) -> None:
+    """Readers see the old file or the new one, whenever the writer is killed."""
+    fs, path = fsspec.url_to_fs(url)
+    if not isinstance(fs, LocalFileSystem):
+        fs.pipe_file(path, content)  # object stores publish whole objects only
+        return
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """`json.dumps`'s `default`, for NumPy values and dataclasses."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def digest(*values: Any) -> str:
+    """A hash of JSON values that is the same in every process."""
+    text = json.dumps(values, sort_keys=True, default=plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def array_digest(array: np.ndarray) -> str:
+    """A hash of an array's type, shape and contents. Stored files hold it: never change it."""
+    hashed = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:32]

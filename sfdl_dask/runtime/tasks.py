@@ -1,0 +1,172 @@
+"""Dask graphs that run on the current client, on local threads, or inside another task.
+
+Unlike `dask.delayed`, nothing is tokenised and arguments are not searched, which keeps the cost of
+a task low enough for iterations that last a fraction of a second.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import dask.local
+import dask.threaded
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from sfdl_dask.runtime.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+FAN_IN = 8
+
+_inline: ContextVar[bool] = ContextVar("inline", default=False)
+
+
+class Node:
+    """A task's result: planned at first, and held here or on a worker once persisted."""
+
+    def __init__(self, name: str, call: tuple[Callable[..., Any], tuple[Any, ...]]) -> None:
+        self.key = f"{name}-{uuid4().hex}"
+        self.call: tuple[Callable[..., Any], tuple[Any, ...]] | None = call
+        self.future: Future | None = None
+        self.value: Any = None
+
+    def __sizeof__(self) -> int:
+        from dask.sizeof import sizeof
+
+        return sizeof(self.value)
+
+
+def task(name: str, function: Callable[..., Any], *args: Any) -> Node:
+    """Plan `function(*args)`. Arguments that are nodes, or lists of nodes, arrive as values.
+
+    `name` is what Dask's dashboard shows. Return arrays, tuples (named ones too), lists or dicts,
+    whose size Dask can see, and never change an argument in place.
+    """
+    return Node(name, (function, args))
+
+
+def share(name: str, value: Any) -> Node:
+    """A value that many tasks read, sent once instead of once with each task."""
+    return task(name, _identity, value)
+
+
+def tree(name: str, combine: Callable[[list[Any]], Any], parts: Sequence[Node]) -> Node:
+    """Combine `parts` a few at a time, in an order that does not depend on the workers."""
+    while len(parts) > 1:
+        starts = range(0, len(parts), FAN_IN)
+        parts = [task(name, combine, list(parts[i : i + FAN_IN])) for i in starts]
+    return parts[0]
+
+
+def add(parts: list[Any]) -> Any:
+    """The sum of arrays or numbers, or of tuples of them field by field. For use with `tree`."""
+    first = parts[0]
+    if isinstance(first, tuple):
+        fields = (add(list(field)) for field in zip(*parts, strict=True))
+        return getattr(first, "_make", tuple)(fields)
+    total = first + (parts[1] if len(parts) > 1 else 0)
+    for part in parts[2:]:
+        total += part
+    return total
+
+
+@contextmanager
+def inline() -> Iterator[None]:
+    """Run graphs in this thread. Tasks do, since waiting for other tasks can block a cluster."""
+    token = _inline.set(True)
+    try:
+        yield
+    finally:
+        _inline.reset(token)
+
+
+def _in_foreign_task() -> bool:
+    if "distributed" not in sys.modules:
+        return False
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+def current_client() -> "Client | None":
+    """The client that graphs run on, or None where they run in this process."""
+    if _inline.get() or "distributed" not in sys.modules or _in_foreign_task():
+        return None
+    from distributed import Client
+
+    try:
+        return Client.current()
+    except ValueError:
+        return None
+
+
+def persist(nodes: Iterable[Node]) -> None:
+    """Run the nodes and keep their results where they were made. On a cluster, do not wait."""
+    planned = [node for node in nodes if node.call]
+    if not planned:
+        return
+    graph, keys = _graph(planned), [node.key for node in planned]
+    if client := current_client():
+        with warnings.catch_warnings():
+            # Arrays that the user holds in memory have to travel once, and unlike scattered
+            # data, a graph outlives the workers.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = client.get(graph, keys, sync=False)
+        for node, future in zip(planned, futures, strict=True):
+            node.call, node.future = None, future
+        return
+    here = _inline.get() or _in_foreign_task()
+    values = (dask.local.get_sync if here else dask.threaded.get)(graph, keys)
+    for node, value in zip(planned, values, strict=True):
+        node.call, node.value = None, value
+
+
+def compute(nodes: Iterable[Node]) -> list[Any]:
+    """Persist the nodes and fetch their values."""
+    wanted = list(nodes)
+    persist(wanted)
+    futures = [node.future for node in wanted if node.future is not None]
+    fetched = iter(futures[0].client.gather(futures) if futures else ())
+    return [node.value if node.future is None else next(fetched) for node in wanted]
+
+
+def _graph(nodes: list[Node]) -> dict[str, Any]:
+    graph: dict[str, Any] = {}
+    pending = list(nodes)
+
+    def refer(arg: Any) -> Any:
+        if isinstance(arg, Node):
+            pending.append(arg)
+            return TaskRef(arg.key)
+        if isinstance(arg, list) and any(isinstance(item, Node) for item in arg):
+            return List(*map(refer, arg))
+        return arg
+
+    while pending:
+        node = pending.pop()
+        if node.key in graph or node.future is not None:
+            continue
+        if node.call:
+            function, args = node.call
+            graph[node.key] = Task(node.key, _run, function, *map(refer, args))
+        else:
+            graph[node.key] = DataNode(node.key, node.value)
+    return graph
+
+
+def _run(function: Callable[..., Any], *args: Any) -> Any:
+    with inline(), one_blas_thread():
+        return function(*args)
+
+
+def _identity(value: Any) -> Any:
+    return value

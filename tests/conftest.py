@@ -1,0 +1,60 @@
+import runpy
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from sfdl_dask.cli.main import main
+from sfdl_dask.runtime.cluster import local_cluster
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The research data beside the checkout, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the research data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def workload(shared):
+    """workload("pie") gives that workload's arrays by name."""
+    return cache(runpy.run_path(str(shared / "workloads.py"))["load"])
+
+
+@pytest.fixture(scope="session")
+def _two_workers():
+    with local_cluster(2) as client:
+        address = client.scheduler.address
+        client.close()  # tests that do not ask for a cluster must not find one
+        yield address
+
+
+@pytest.fixture
+def client(_two_workers):
+    """The current client for one test, on two worker processes that all tests share."""
+    from distributed import Client
+
+    with Client(_two_workers) as connected:
+        yield connected
+
+
+@pytest.fixture
+def sfdl(capsys):
+    """Run the command line in this process; gives .status, .out and .err."""
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(arg) for arg in args])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return run
