@@ -1,5 +1,7 @@
 """`Sets`: what methods know about image sets. It is light, and reads frames only when asked."""
 
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sfdl_dask.data.parts import StoredSet, read_stored
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
@@ -74,10 +77,34 @@ class Sets:
         return [self.take(starts == start) for start in np.unique(starts)]
 
     def read(self) -> list[np.ndarray]:
+        stored = [source for source in self.sources if isinstance(source, StoredSet)]
+        if len(stored) == len(self) and len({source.part.store for source in stored}) == 1:
+            return read_stored(stored)
         return [source.read() for source in self.sources]
 
 
-def _checked_frames(frames: Any, name: str) -> np.ndarray:
+def join(groups: Sequence[Sets]) -> Sets:
+    """All the groups' sets in order, with the first group's recipe."""
+    names, subjects, scenarios, digests = (
+        np.concatenate([getattr(group, column) for group in groups])
+        for column in ("names", "subjects", "scenarios", "digests")
+    )
+    sources = [source for group in groups for source in group.sources]
+    return Sets(names, subjects, scenarios, digests, sources, groups[0].recipe)
+
+
+def in_memory(arrays: Sequence[np.ndarray]) -> Sets:
+    """Unlabelled sets, named by their positions."""
+    return Sets(
+        names=np.arange(len(arrays)).astype(str),
+        subjects=np.full(len(arrays), ""),
+        scenarios=np.full(len(arrays), "video"),
+        digests=np.array([array_digest(array) for array in arrays]),
+        sources=[InMemory(array) for array in arrays],
+    )
+
+
+def checked_frames(frames: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(frames)
     except ValueError as error:
@@ -102,16 +129,17 @@ def _one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
 
 
 def as_sets(sets: Any, labels: Any = None, scenario: Any = None) -> Sets:
-    """`Sets` from a list of arrays or a Dataset. `labels` and `scenario` replace their own."""
-    if not isinstance(sets, Sets):
-        arrays = [_checked_frames(frames, str(i)) for i, frames in enumerate(sets)]
-        sets = Sets(
-            names=np.arange(len(arrays)).astype(str),
-            subjects=np.full(len(arrays), ""),
-            scenarios=np.full(len(arrays), "video"),
-            digests=np.array([array_digest(array) for array in arrays]),
-            sources=[InMemory(array) for array in arrays],
-        )
+    """`Sets` from arrays, a Dataset or a store's path. `labels` and `scenario` replace theirs."""
+    if isinstance(sets, str | os.PathLike):
+        from sfdl_dask.data.store import open_store
+
+        sets = open_store(sets).sets
+    elif "xarray" in sys.modules and isinstance(sets, sys.modules["xarray"].Dataset):
+        from sfdl_dask.data.dataset import sets_of
+
+        sets = sets_of(sets)
+    elif not isinstance(sets, Sets):
+        sets = in_memory([checked_frames(frames, str(i)) for i, frames in enumerate(sets)])
     if not len(sets):
         raise InputError("No sets were given.")
     if labels is not None:

@@ -1,0 +1,85 @@
+"""Sets as readers find them, before their frames are decoded."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from sfdl_dask.data.experiment import Experiment
+from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.errors import InputError
+
+
+class Unreadable(InputError):
+    """A file is truncated or cannot be decoded: what --skip-bad skips."""
+
+    def __init__(self, path: str, reason: object) -> None:
+        super().__init__(path, str(reason))
+        self.path, self.reason = path, str(reason).rstrip(".")
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.path}: {self.reason}. To go on without it, give --skip-bad."
+
+    def entry(self) -> dict[str, str]:
+        return {"path": self.path, "reason": self.reason}
+
+
+@dataclass
+class Prepared:
+    """A set's frames as they are stored, their numbers in the source, and what was left out."""
+
+    frames: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+    numbers: list[int] = field(default_factory=list)
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    without_face: int = 0
+
+
+class Content(Protocol):
+    """A set's undecoded frames. It travels to the worker that prepares them."""
+
+    @property
+    def length(self) -> int:
+        """About how many frames there are."""
+
+    @property
+    def held_bytes(self) -> int:
+        """The data that travels with it, as opposed to files that the worker opens."""
+
+    def fingerprint(self) -> Any:
+        """JSON values that change when the frames do."""
+
+    def frame_size(self) -> tuple[int, int] | None:
+        """The first frame's height and width, if it is an image that has to be decoded."""
+
+    def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared: ...
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A set to be. Without a name, it is numbered within its subject."""
+
+    name: str
+    subject: str
+    source: str
+    content: Content
+    scenario: str = "video"
+
+
+def _no_experiment(_: list[str], __: list[str]) -> Experiment:
+    return Experiment()
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a reader makes of a source. `clips` may be a stream, to be consumed once.
+
+    `defaults` are fields of the recipe. `experiment` is called after the stream has ended, with
+    every clip's name and subject. `ignored` lists files that belong to no set.
+    """
+
+    layout: str
+    clips: Iterable[Clip]
+    defaults: dict[str, Any] = field(default_factory=dict)
+    experiment: Callable[[list[str], list[str]], Experiment] = _no_experiment
+    ignored: list[str] = field(default_factory=list)

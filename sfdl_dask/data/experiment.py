@@ -1,0 +1,91 @@
+"""What a store says about how to evaluate on it: splits, pair lists and the paper's settings."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfdl_dask.errors import InputError
+
+
+class Split(NamedTuple):
+    """Two masks over the sets. A set that was appended later is in neither."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Pairs of sets by name. `same` is None where a list has no labels; folds count from 0."""
+
+    first: np.ndarray
+    second: np.ndarray
+    same: np.ndarray | None
+    fold: np.ndarray
+    departures: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def positions(self, names: np.ndarray) -> np.ndarray:
+        """Where each pair's two sets are among `names`, shaped (pairs, 2)."""
+        position = {name: i for i, name in enumerate(names.tolist())}
+        listed = np.stack([self.first, self.second], axis=1).ravel().tolist()
+        if missing := [name for name in dict.fromkeys(listed) if name not in position]:
+            raise InputError(
+                f"The pair list names {len(missing)} sets that are not there, such as "
+                f"{missing[0]!r}. Sets have names such as {str(names[0])!r}."
+            )
+        return np.array([position[name] for name in listed], np.int64).reshape(-1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """`paper` holds parameters by method; `departures` says what differs from the paper."""
+
+    protocol: str | None = None
+    paper: dict[str, dict[str, Any]] = field(default_factory=dict)
+    departures: list[str] = field(default_factory=list)
+    splits: dict[str, Split] = field(default_factory=dict)
+    pair_lists: dict[str, Pairs] = field(default_factory=dict)
+
+    def attributes(self) -> dict[str, Any]:
+        return {"protocol": self.protocol, "paper": self.paper, "departures": self.departures}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The splits and pair lists as the variables that stores and Datasets hold."""
+        arrays: dict[str, np.ndarray] = {}
+        if self.splits:
+            arrays["split"] = np.array(list(self.splits))
+            arrays["splits"] = np.array([split.train for split in self.splits.values()])
+            arrays["splits_test"] = np.array([split.test for split in self.splits.values()])
+        if lists := list(self.pair_lists.values()):
+            arrays["pair_list"] = np.repeat(list(self.pair_lists), [len(one) for one in lists])
+            for column in _PAIR_COLUMNS:
+                arrays[f"pair_{column}"] = np.concatenate([getattr(one, column) for one in lists])
+        return arrays
+
+    @classmethod
+    def of(cls, attributes: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Experiment":
+        """The inverse of `attributes` and `arrays`."""
+        splits, pair_lists = {}, {}
+        if "splits" in arrays:
+            train = arrays["splits"].astype(bool)
+            test = arrays.get("splits_test", ~train)
+            names = arrays.get("split", range(len(train)))
+            splits = {str(name): Split(train[i], test[i]) for i, name in enumerate(names)}
+        for name in dict.fromkeys(map(str, arrays.get("pair_list", ()))):
+            rows = arrays["pair_list"] == name
+            first, second, same, fold = (arrays[f"pair_{c}"][rows] for c in _PAIR_COLUMNS)
+            pair_lists[name] = Pairs(first, second, same, fold)
+        return cls(
+            attributes.get("protocol"),
+            attributes.get("paper", {}),
+            list(attributes.get("departures", ())),
+            splits,
+            pair_lists,
+        )
+
+
+_PAIR_COLUMNS = ("first", "second", "same", "fold")

@@ -1,0 +1,58 @@
+"""How frames are prepared. Stores and models hold a recipe, so probes are prepared alike."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from sfdl_dask.errors import InputError
+
+MAX_PIXELS = 120_000_000  # of an image or a video frame
+MAX_SET_FRAMES = 100_000
+MAX_STORED_SIDE = 1024
+
+FACE_SIDE = 256  # a photo with a longer side may be a whole scene
+DETECTED_SIZE = (64, 64)
+VIDEO_RATE, VIDEO_FRAMES = 10.0, 400
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`crop` says where the face is in an image.
+
+    none     the image is the face; video, and photos with a side above `face_side`, are refused
+    cropped  the user said that images and video frames are faces
+    detect   `detector` finds it: Viola-Jones if None, or a YuNet file with `detector_digest`
+    boxes    the data gives a box
+    central  the middle of YTF's aligned frames
+    """
+
+    crop: str = "none"
+    size: tuple[int, int] | None = None
+    face_side: int | None = FACE_SIDE
+    detector: str | None = None
+    detector_digest: str | None = None
+    rate: float = VIDEO_RATE  # frames taken from a second of video; 0 takes all
+    max_frames: int | None = None  # None: VIDEO_FRAMES of a video, and every image
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            if len(self.size) != 2 or not all(1 <= side <= MAX_STORED_SIDE for side in self.size):
+                raise InputError(
+                    f"size takes a height and a width from 1 to {MAX_STORED_SIDE}; got {self.size}."
+                )
+            object.__setattr__(self, "size", tuple(map(int, self.size)))  # JSON gives lists
+        if not self.rate >= 0:
+            raise InputError(f"rate must be 0 (every frame) or more; got {self.rate}.")
+        if self.max_frames is not None and not 1 <= self.max_frames <= MAX_SET_FRAMES:
+            raise InputError(f"max_frames must be 1 to {MAX_SET_FRAMES}; got {self.max_frames}.")
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> "Recipe":
+        return cls(**{f.name: saved[f.name] for f in fields(cls) if f.name in saved})
+
+    def saved(self) -> dict[str, Any]:
+        return asdict(self) | {"size": self.size and list(self.size)}
+
+
+def check_set_size(frames: int, source: str) -> None:
+    if frames > MAX_SET_FRAMES:
+        raise InputError(f"{source} has {frames:,} frames. The limit is {MAX_SET_FRAMES:,} a set.")
