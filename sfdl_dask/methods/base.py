@@ -1,5 +1,6 @@
 """What every method has in common."""
 
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.stages import Stage, resolve
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, check_fits
 from sfdl_dask.runtime.storage import Location
 
 Fitted = dict[str, Any]
@@ -43,6 +45,11 @@ class Method(BaseEstimator):
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
         return self._plan(sets)
 
+    def cost(self, sets: Sets) -> Cost:
+        """What a fit is predicted to need. By default, a few passes and one Gram matrix."""
+        values = sum(math.prod(source.shape) for source in sets.sources)
+        return Cost(4000 * values / OPERATIONS_A_SECOND, 4 * min(values, 1e8))
+
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         """Become the fitted model, given the value of `plan(sets)`."""
         self.fitted_ = fitted
@@ -53,7 +60,9 @@ class Method(BaseEstimator):
     def fit(self, sets: Any, labels: Any = None, *, scenario: Any = None) -> Self:
         """Train on a Dataset from `open_sets`, or on a list of arrays with a label for each."""
         training = as_sets(sets, labels, scenario)
-        return self.adopt(resolve(self.plan(training)), training)
+        plan = self.plan(training)
+        check_fits(self.cost(training))
+        return self.adopt(resolve(plan), training)
 
     @property
     def fitted(self) -> Fitted:

@@ -5,6 +5,9 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
 
 
@@ -45,3 +48,21 @@ def size(name: str, value: Any) -> tuple[int, int] | None:
     if not isinstance(sides, list | tuple) or len(sides) != 2:
         raise InputError(f"{name} must be a height and a width, such as 30x30; got {value!r}.")
     return whole(name, sides[0]), whole(name, sides[1])
+
+
+def seed(random_state: Any) -> int:
+    """A whole number as it is; otherwise a draw, as scikit-learn's `random_state` asks."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31 - 1))
+    return whole("random_state", random_state, 0)
+
+
+def pairs(sets: Sets, value: Any) -> tuple[Sets, np.ndarray]:
+    """The sets that pairs of positions name, and the pairs as positions among those."""
+    positions = np.asarray(value)
+    if positions.shape[1:] != (2,) or not positions.size or positions.dtype.kind not in "iu":
+        raise InputError(f"pairs must be whole numbers shaped (n, 2); got {positions.shape}.")
+    if outside := positions[(positions < 0) | (positions >= len(sets))].tolist():
+        raise InputError(f"pairs names set {outside[0]}, but there are {len(sets)} sets.")
+    used, among = np.unique(positions, return_inverse=True)
+    return sets.take(used), among.reshape(positions.shape)

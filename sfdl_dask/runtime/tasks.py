@@ -42,7 +42,7 @@ class Node:
 
 
 def task(name: str, function: Callable[..., Any], *args: Any) -> Node:
-    """Plan `function(*args)`. Arguments that are nodes, or lists of nodes, arrive as values.
+    """Plan `function(*args)`. Arguments that are nodes, or (nested) lists of nodes, arrive as values.
 
     `name` is what Dask's dashboard shows. Return arrays, tuples (named ones too), lists or dicts,
     whose size Dask can see, and never change an argument in place.
@@ -130,6 +130,15 @@ def persist(nodes: Iterable[Node]) -> None:
         node.call, node.value = None, value
 
 
+def wait(nodes: list[Node]) -> None:
+    """Persist the nodes, and return once they have run."""
+    persist(nodes)
+    if futures := [node.future for node in nodes if node.future is not None]:
+        import distributed
+
+        distributed.wait(futures)
+
+
 def compute(nodes: Iterable[Node]) -> list[Any]:
     """Persist the nodes and fetch their values."""
     wanted = list(nodes)
@@ -147,7 +156,7 @@ def _graph(nodes: list[Node]) -> dict[str, Any]:
         if isinstance(arg, Node):
             pending.append(arg)
             return TaskRef(arg.key)
-        if isinstance(arg, list) and any(isinstance(item, Node) for item in arg):
+        if isinstance(arg, list) and any(isinstance(item, Node | list) for item in arg):
             return List(*map(refer, arg))
         return arg
 

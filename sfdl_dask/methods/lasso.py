@@ -1,0 +1,53 @@
+"""`sparse_code`: the lasso for many signals, on SFDL's coding kernel."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.kernels.coding import Effort, improve_codes
+from sfdl_dask.methods.parameters import number
+from sfdl_dask.runtime.tasks import compute, share, task
+
+_EFFORT = Effort(passes=500, new_atoms=20, sweeps=50, newton=True, tol=3e-3)
+_WORK_FOR_A_TASK = 1 << 29  # multiplications in one pass over its signals
+
+
+def _matrix(name: str, values: Any) -> np.ndarray:
+    matrix = np.asarray(values)
+    if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be a matrix of numbers; got shape {matrix.shape}.")
+    if not np.isfinite(matrix).all():
+        raise InputError(f"{name} holds NaN or infinite values.")
+    return matrix
+
+
+def _code(signals: np.ndarray, dictionary: np.ndarray, alpha: float) -> tuple[csr_array, bool]:
+    nothing = csr_array((len(signals), len(dictionary)), dtype=np.float32)
+    codes, optimal = improve_codes(signals, [dictionary], nothing, alpha, _EFFORT)
+    codes.sort_indices()
+    return codes, optimal
+
+
+def sparse_code(Y: Any, D: Any, alpha: float) -> csr_array:
+    """For each row y of Y (n, k), the a that minimises ½‖y − aD‖² + alpha·‖a‖₁, with D (K, k).
+
+    Returns float32 rows (n, K) that meet the optimality conditions to 0.3% of alpha, or to float32
+    rounding where that is more. SFDL's η₁ is 2·alpha.
+    """
+    signals, dictionary = _matrix("Y", Y), _matrix("D", D)
+    alpha = number("alpha", alpha)
+    if signals.shape[1] != dictionary.shape[1]:
+        raise InputError(
+            f"Y's rows have {signals.shape[1]} values, but D's have {dictionary.shape[1]}."
+        )
+    rows = int(np.clip(_WORK_FOR_A_TASK // dictionary.size, 256, 2048))
+    atoms = share("dictionary", dictionary)
+    parts = (signals[start : start + rows] for start in range(0, len(signals), rows))
+    codes, optimal = zip(*compute(task("code", _code, y, atoms, alpha) for y in parts), strict=True)
+    if not all(optimal):
+        message = f"Some codes are not optimal after {_EFFORT.passes} passes. Raise alpha."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return vstack(codes, format="csr")

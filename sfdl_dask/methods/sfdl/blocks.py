@@ -1,0 +1,70 @@
+"""The training frames in blocks, sorted by class and cut by the data alone."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.methods.features import Features
+from sfdl_dask.runtime.tasks import Node, persist, task
+
+_USUAL_BLOCK, _MOST_BLOCKS, _MOST_GROUPS = 3000, 256, 32
+
+
+class Blocks(NamedTuple):
+    nodes: list[Node]  # each a `Queries`: frames, their numbers and their classes
+    bounds: np.ndarray  # the first frame of each block, and the number of frames
+    class_bounds: np.ndarray
+    n_features: int
+
+    @property
+    def groups(self) -> list[slice]:
+        """Runs of blocks that one task sums over: light passes need fewer tasks than coding."""
+        count = len(self.nodes)
+        return runs(count, min(max(count // 2, 2), _MOST_GROUPS))
+
+
+def runs(length: int, count: int) -> list[slice]:
+    """At most `count` consecutive slices of nearly equal size, none empty."""
+    edges = np.unique(np.linspace(0, length, count + 1).round().astype(int)).tolist()
+    return [slice(*pair) for pair in pairwise(edges)]
+
+
+def count_blocks(n_frames: int, block_size: int | None) -> int:
+    if block_size:
+        return -(-n_frames // block_size)
+    # A power of two shares out evenly among the usual numbers of workers.
+    least = 1 if n_frames < 1000 else 2
+    return int(np.clip(2 ** np.ceil(np.log2(n_frames / _USUAL_BLOCK)), least, _MOST_BLOCKS))
+
+
+def cut(class_bounds: np.ndarray, count: int) -> np.ndarray:
+    """Even cuts, each moved to a class boundary if one is near. Otherwise a class is split."""
+    even = np.linspace(0, class_bounds[-1], count + 1).round().astype(int)
+    nearest = class_bounds[np.abs(class_bounds - even[:, None]).argmin(axis=1)]
+    return np.unique(np.where(np.abs(nearest - even) <= even[1] / 10, nearest, even))
+
+
+def _read_block(sets: Sets, features: Features, skip: int, first: int, labels: np.ndarray) -> Any:
+    rows = features.read(sets)[skip : skip + len(labels)].copy()
+    return Queries(rows, np.arange(first, first + len(rows)), labels.astype(np.int64))
+
+
+def read_blocks(sets: Sets, *, features: Features, block_size: int | None) -> Blocks:
+    """Each worker reads and describes its own blocks."""
+    classes = np.unique(sets.subjects, return_inverse=True)[1]
+    order = np.argsort(classes, kind="stable")
+    sets, labels = sets.take(order), np.repeat(classes[order], sets.sizes[order]).astype(np.int32)
+    set_bounds = np.append(0, np.cumsum(sets.sizes))
+    class_bounds = np.append(0, np.cumsum(np.bincount(labels)))
+    bounds = cut(class_bounds, count_blocks(len(labels), block_size))
+    nodes = []
+    for first, stop in pairwise(bounds.tolist()):
+        low, high = np.searchsorted(set_bounds, [first, stop - 1], side="right") - 1
+        part, skip = sets.take(slice(low, high + 1)), first - set_bounds[low]
+        nodes.append(task("read", _read_block, part, features, skip, first, labels[first:stop]))
+    persist(nodes)
+    n_features = features.describe(np.zeros((1, *features.shape), np.uint8)).shape[1]
+    return Blocks(nodes, bounds, class_bounds, n_features)

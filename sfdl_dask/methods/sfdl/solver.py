@@ -1,0 +1,83 @@
+"""SFDL's iterations (Algorithm 1, in the order A, D, W), with checkpoints."""
+
+import numpy as np
+
+from sfdl_dask.kernels.coding import Effort
+from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.methods.sfdl import steps
+from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.graph import Graph
+from sfdl_dask.methods.sfdl.state import Objective, Projection, State, from_arrays, to_arrays
+from sfdl_dask.runtime.checkpoints import Checkpoints
+from sfdl_dask.runtime.progress import report
+from sfdl_dask.runtime.tasks import Node, compute, persist, task
+
+EFFORT = Effort(passes=1, new_atoms=20, sweeps=3, newton=False, tol=0.01)
+FIRST_PASSES = 2  # codes start empty, and a pass adds few atoms
+_STEPS_APART = 10
+
+
+def step(problem: steps.Problem, state: State, view: steps.View, joint: bool) -> State:
+    effort = EFFORT if state.iteration else EFFORT._replace(passes=FIRST_PASSES)
+    state = steps.code_step(problem, state, view, effort)
+    state = steps.atom_step(problem, state, view)
+    if joint:
+        state = steps.projection_step(problem, state, view)
+    return state._replace(iteration=state.iteration + 1)
+
+
+def converged(history: list[float], tol: float) -> bool:
+    return len(history) > 1 and abs(history[-2] - history[-1]) < tol * abs(history[-2])
+
+
+def _nodes(state: State) -> list[Node]:
+    return [state.projection, *state.atoms, *state.codes]
+
+
+def solve(
+    state: State,
+    blocks: Blocks,
+    spectrum: Node,
+    graph: Graph,
+    *,
+    objective: Objective,
+    joint: bool,
+    tol: float,
+    until: int,
+    key: str,
+) -> State:
+    """Iterate until `until` iterations are done, or J changes by less than the share `tol`."""
+    problem, checkpoints = steps.Problem(blocks, spectrum, graph, objective), Checkpoints(key)
+    if saved := checkpoints.latest(state.iteration, until):
+        state = from_arrays(saved[0], state.starts, saved[1])
+    while True:
+        view = steps.view_of(problem, state)
+        if len(state.history) == state.iteration:
+            measured = steps.measure(problem, state, view)
+            persist([*_nodes(state), *view.nodes, measured])
+            state = state._replace(history=[*state.history, *compute([measured])])
+        report("SFDL", state.iteration, until, f"J = {state.history[-1]:.6g}")
+        if state.iteration >= until or converged(state.history, tol):
+            return state
+        state = step(problem, state, view, joint)
+        del view
+        if checkpoints.due:
+            parts = checkpoints.save(state.iteration, state.history, to_arrays(state))
+            state = from_arrays(state.history, state.starts, parts)
+
+
+def _sums_apart(blocks: list[Queries], projection: Projection, objective: Objective) -> np.ndarray:
+    frames = np.concatenate([block.frames for block in blocks])
+    return steps.sparsity_targets(frames @ projection.matrix.T, objective).T @ frames
+
+
+def learn_apart(projection: Node, blocks: Blocks, spectrum: Node, *, objective: Objective) -> Node:
+    """IFDL's W: it minimises J₂ alone, before there is a dictionary."""
+    for _ in range(_STEPS_APART):
+        groups = (blocks.nodes[group] for group in blocks.groups)
+        sums = [task("W-sums", _sums_apart, group, projection, objective) for group in groups]
+        projection = task(
+            "W-step", steps.update_projection, projection, sums, spectrum, objective, 0
+        )
+    persist([projection])
+    return projection

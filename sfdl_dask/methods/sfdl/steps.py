@@ -1,0 +1,211 @@
+"""The tasks of one iteration: the A, D and W steps, and J. Each step lowers a tight bound on J."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sfdl_dask.kernels import projection as w_kernels
+from sfdl_dask.kernels.atoms import AtomSums, atom_sums, reconstruct, update_atoms
+from sfdl_dask.kernels.coding import Effort, coupling_energy, improve_codes
+from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.rows import padded
+from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.graph import Codes, Edges, Graph, couple, exchange
+from sfdl_dask.methods.sfdl.spectrum import Spectrum
+from sfdl_dask.methods.sfdl.state import Objective, Projection, State, dictionary_parts
+from sfdl_dask.runtime.tasks import FAN_IN, Node, add, task, tree
+
+ATOM_SWEEPS, PROJECTION_STEPS = 5, 4
+
+
+class Projected(NamedTuple):
+    rows: np.ndarray  # Y
+    labels: np.ndarray
+
+
+class Problem(NamedTuple):
+    blocks: Blocks
+    spectrum: Node
+    graph: Graph
+    objective: Objective
+
+
+class View(NamedTuple):
+    """What both J and the next A step need of a state."""
+
+    projected: list[Node]
+    parcels: list[list[Node]]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [*self.projected, *{p.key: p for post in self.parcels for p in post}.values()]
+
+
+def _project(block: Queries, projection: Projection) -> Projected:
+    return Projected(block.frames @ projection.matrix.T, block.labels)
+
+
+def project(blocks: Blocks, projection: Node) -> list[Node]:
+    return [task("project", _project, block, projection) for block in blocks.nodes]
+
+
+def view_of(problem: Problem, state: State) -> View:
+    return View(project(problem.blocks, state.projection), exchange(problem.graph, state.codes))
+
+
+def own_atoms(labels: np.ndarray, starts: np.ndarray, structured: bool) -> np.ndarray:
+    """(frames, 2): where the atoms of each frame's class begin and end. Shared atoms have none."""
+    return np.column_stack([starts[labels], starts[labels + structured]])
+
+
+def _code(
+    projected: Projected,
+    codes: Codes,
+    edges: Edges,
+    parcels: list[Codes],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    objective: Objective,
+    effort: Effort,
+) -> Codes:
+    own = own_atoms(projected.labels, starts, objective.structured)
+    coupling = couple(edges, codes, parcels, objective.graph_weight)
+    penalty = objective.code_sparsity / 2
+    matrix, _ = improve_codes(projected.rows, atoms, codes.matrix, penalty, effort, own, coupling)
+    return Codes(codes.frames, matrix)
+
+
+def code_step(problem: Problem, state: State, view: View, effort: Effort) -> State:
+    each = zip(view.projected, state.codes, problem.graph.edges, view.parcels, strict=True)
+    common = state.atoms, state.starts, problem.objective, effort
+    return state._replace(codes=[task("A-step", _code, *block, *common) for block in each])
+
+
+def _atom_sums(
+    projected: list[Projected],
+    codes: list[Codes],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    structured: bool,
+) -> AtomSums:
+    own = [own_atoms(block.labels, starts, structured) for block in projected]
+    return atom_sums([y.rows for y in projected], [a.matrix for a in codes], own, atoms, starts)
+
+
+def _update_atoms(atoms: np.ndarray, sums: list[AtomSums], starts: np.ndarray) -> np.ndarray:
+    rows = slice(starts[0], starts[-1])
+    total = add([AtomSums(part.downhill[rows], part.curvature[rows]) for part in sums])
+    return update_atoms(atoms, total, starts - starts[0], ATOM_SWEEPS)
+
+
+def atom_step(problem: Problem, state: State, view: View) -> State:
+    common = state.atoms, state.starts, problem.objective.structured
+    sums = [
+        task("D-sums", _atom_sums, view.projected[group], state.codes[group], *common)
+        for group in problem.blocks.groups
+    ]
+    if len(sums) > FAN_IN:
+        sums = [tree("D-add", add, sums)]
+    atoms = [
+        task("D-step", _update_atoms, old, sums, state.starts[part.start : part.stop + 1])
+        for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True)
+    ]
+    return state._replace(atoms=atoms)
+
+
+def sparsity_targets(rows: np.ndarray, objective: Objective) -> np.ndarray:
+    """What the bound on log cosh adds to the targets of Y."""
+    return objective.reconstruction_weight * objective.feature_sparsity / 2 * (rows - np.tanh(rows))
+
+
+def _projection_sums(
+    blocks: list[Queries],
+    projected: list[Projected],
+    codes: list[Codes],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    objective: Objective,
+) -> np.ndarray:
+    dictionary, sums = padded(*atoms), []
+    for block, (rows, labels), code in zip(blocks, projected, codes, strict=True):
+        own = own_atoms(labels, starts, objective.structured)
+        whole, part = reconstruct(code.matrix, own, dictionary, rows.shape[1])
+        sums.append((whole + part + sparsity_targets(rows, objective)).T @ block.frames)
+    return add(sums)
+
+
+def projection_bound(
+    sums: np.ndarray, spectrum: Spectrum, objective: Objective, fit_terms: int
+) -> w_kernels.Bound:
+    weight, sparsity = objective.reconstruction_weight, objective.feature_sparsity
+    quadratic = fit_terms + weight * (sparsity / 2 - 2)
+    energies = spectrum.energies.astype(sums.dtype)
+    return w_kernels.Bound(energies, sums @ spectrum.axes.T, quadratic, weight)
+
+
+def update_projection(
+    old: Projection, sums: list[np.ndarray], spectrum: Spectrum, objective: Objective, terms: int
+) -> Projection:
+    bound = projection_bound(add(sums), spectrum, objective, terms)
+    rotated = w_kernels.minimize(old.rotated, bound, PROJECTION_STEPS)
+    return Projection(rotated @ spectrum.axes, rotated)
+
+
+def projection_step(problem: Problem, state: State, view: View) -> State:
+    blocks, spectrum, _, objective = problem
+    common = state.atoms, state.starts, objective
+    sums = [
+        task(
+            "W-sums", _projection_sums, blocks.nodes[g], view.projected[g], state.codes[g], *common
+        )
+        for g in blocks.groups
+    ]
+    terms = 1 + objective.structured
+    new = task("W-step", update_projection, state.projection, sums, spectrum, objective, terms)
+    return state._replace(projection=new)
+
+
+def _squared(values: np.ndarray) -> float:
+    return float(np.einsum("ij,ij->i", values, values).sum(dtype=np.float64))
+
+
+def _objective_sums(
+    projected: list[Projected],
+    codes: list[Codes],
+    edges: list[Edges],
+    parcels: list[list[Codes]],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    objective: Objective,
+) -> float:
+    dictionary, total = padded(*atoms), 0.0
+    for (rows, labels), code, its_edges, its_parcels in zip(
+        projected, codes, edges, parcels, strict=True
+    ):
+        own = own_atoms(labels, starts, objective.structured)
+        whole, part = reconstruct(code.matrix, own, dictionary, rows.shape[1])
+        total += _squared(rows - whole) + objective.structured * _squared(rows - part)
+        total += objective.code_sparsity * np.abs(code.matrix.data).sum(dtype=np.float64)
+        # log cosh y = −½ log(1 − tanh² y), which keeps its precision for small y.
+        log_cosh = -0.5 * np.log1p(-(np.tanh(rows) ** 2)).sum(axis=1).sum(dtype=np.float64)
+        total += objective.reconstruction_weight * objective.feature_sparsity * log_cosh
+        coupling = couple(its_edges, code, its_parcels, objective.graph_weight)
+        total += coupling_energy(code.matrix, coupling)
+    return total
+
+
+def _objective(
+    sums: list[float], projection: Projection, spectrum: Spectrum, weight: float
+) -> float:
+    error = w_kernels.reconstruction_error(projection.rotated, spectrum.energies)
+    return float(sum(sums) + weight * error)
+
+
+def measure(problem: Problem, state: State, view: View) -> Node:
+    """J, as Eq. 7 has it."""
+    blocks, spectrum, graph, objective = problem
+    sums = []
+    for group in blocks.groups:
+        own = view.projected[group], state.codes[group], graph.edges[group], view.parcels[group]
+        sums.append(task("J-sums", _objective_sums, *own, state.atoms, state.starts, objective))
+    return task("J", _objective, sums, state.projection, spectrum, objective.reconstruction_weight)
