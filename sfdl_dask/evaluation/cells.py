@@ -1,0 +1,71 @@
+"""A cell is one estimator on one trial. The stages of many cells merge into one graph."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.stages import Loop, Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """`fit` is the last stage, or the error with which the estimator refused to plan one."""
+
+    key: str
+    estimator: Method
+    trial: Trial
+    fit: Stage | Exception
+
+
+class StageGraph:
+    """Cells' stages, each once. A loop continues from the next shorter one of its family."""
+
+    def __init__(self, cells: Iterable[Cell]) -> None:
+        self.stages: dict[str, Stage] = {}  # each comes after its own inputs
+        self.last = {cell.key: cell.fit for cell in cells if isinstance(cell.fit, Stage)}
+        for stage in self.last.values():
+            self._add(stage)
+        self.inputs = {key: list(stage.inputs) for key, stage in self.stages.items()}
+        families = defaultdict(list)
+        for stage in self.stages.values():
+            if isinstance(stage, Loop):
+                families[stage.family].append(stage)
+        for loops in families.values():
+            for shorter, longer in pairwise(sorted(loops, key=lambda loop: loop.until)):
+                self.inputs[longer.key][0] = shorter
+
+    def _add(self, stage: Stage | Sets) -> None:
+        if isinstance(stage, Stage) and stage.key not in self.stages:
+            for source in stage.inputs:
+                self._add(source)
+            self.stages[stage.key] = stage
+
+    def needs(self, cell: Cell) -> list[Stage]:
+        """The cell's stages, in an order in which they can run."""
+        ordered: dict[str, Stage] = {}
+        pending = [self.last[cell.key]]
+        while pending:
+            inputs = self.inputs[pending[-1].key]
+            waiting = [s for s in inputs if isinstance(s, Stage) and s.key not in ordered]
+            if waiting:
+                pending += reversed(waiting)
+            else:
+                stage = pending.pop()
+                ordered[stage.key] = stage
+        return list(ordered.values())
+
+    def families(self, cell: Cell) -> tuple[str, ...]:
+        loops = (stage for stage in self.needs(cell) if isinstance(stage, Loop))
+        return tuple(sorted({loop.family for loop in loops}))
+
+    def fits(self, cells: Iterable[Cell]) -> list[list[Cell]]:
+        """The cells in groups that one run of a solver serves."""
+        groups = defaultdict(list)
+        for cell in cells:
+            if cell.key in self.last:
+                groups[self.families(cell) or (self.last[cell.key].key,)].append(cell)
+        return list(groups.values())

@@ -1,0 +1,155 @@
+"""Sweep files. docs/sweeps.md describes them."""
+
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.evaluation.conditions import Conditions
+from sfdl_dask.evaluation.grid import fixed_values, points
+from sfdl_dask.methods.parameters import choice, whole
+from sfdl_dask.methods.registry import build
+from sfdl_dask.runtime.storage import Location, locate
+
+_CONDITIONS = ("noise", "max_frames", "scoring")
+_KEYS = (
+    "stores", "method", "select", "seed", "protocol", "folds", "n_folds", "pairs",
+    "train_subjects", *_CONDITIONS,
+)  # fmt: skip
+_METHOD_KEYS = ("name", "label", "preset", "samples", "set", "grid")
+
+
+@dataclass(frozen=True)
+class MethodEntry:
+    name: str
+    label: str
+    preset: str | None
+    points: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Config:
+    """`design` holds the arguments of `Design.of`; `source` is the file's path, if there is one."""
+
+    stores: list[str]
+    methods: list[MethodEntry]
+    conditions: list[Conditions]
+    select: bool
+    folds: list[int] | None
+    design: dict[str, Any]
+    source: str | None
+
+
+def read_config(
+    config: Location | Mapping[str, Any], stores: Sequence[Location] | None = None
+) -> Config:
+    """`stores` replaces the file's. Other paths are relative to the file."""
+    path = None if isinstance(config, Mapping) else Path(config).expanduser().absolute()
+    table = config if isinstance(config, Mapping) else _load(Path(path or ""))
+    _check_keys("key", table, _KEYS)
+
+    def beside(key: str, location: Any) -> str:
+        if not isinstance(location, str | os.PathLike):
+            raise InputError(f"{key} takes paths in quotes; got {location!r}.")
+        relative = path and "://" not in os.fspath(location)
+        return locate(path.parent / Path(location).expanduser() if path and relative else location)
+
+    urls = [locate(store) for store in _listed(stores or [])]
+    urls = urls or [beside("stores", store) for store in _listed(table.get("stores", []))]
+    if not urls:
+        raise InputError('The sweep has no stores. Add stores = ["faces.zarr"], or give --store.')
+    seed = whole("seed", table.get("seed", 0), 0)
+    methods = [_method(entry, seed) for entry in _listed(table.get("method", []))]
+    if not methods:
+        raise InputError('The sweep has no methods. Add a [[method]] with name = "sfdl".')
+
+    axes = {key: _filled(key, table[key]) for key in _CONDITIONS if key in table}
+    conditions = [Conditions(**dict(zip(axes, v, strict=True))) for v in product(*axes.values())]
+    folds = None
+    if "folds" in table:
+        if not isinstance(table["folds"], list | tuple | range):
+            raise InputError("folds lists the folds to run, such as [0, 1]; n_folds is a number.")
+        folds = sorted({whole("folds", fold, 0) for fold in _filled("folds", table["folds"])})
+    design = {key: table[key] for key in ("protocol", "n_folds") if key in table}
+    design |= {key: beside(key, table[key]) for key in ("pairs", "train_subjects") if key in table}
+    return Config(
+        stores=list(dict.fromkeys(urls)),
+        methods=_distinctly_labelled(methods),
+        conditions=list(dict.fromkeys(conditions)),
+        select=choice("select", table.get("select", "none"), ("none", "inner")) == "inner",
+        folds=folds,
+        design={**design, "seed": seed},
+        source=str(path) if path else None,
+    )
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _filled(key: str, value: Any) -> list[Any]:
+    if not (values := _listed(value)):
+        raise InputError(f"{key} is an empty list. Give a value, or remove it.")
+    return values
+
+
+def _check_keys(kind: str, table: Mapping[str, Any], valid: Sequence[str]) -> None:
+    for key in table:
+        if key not in valid:
+            raise unknown(kind, key, valid)
+
+
+def _table(name: str, value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table; got {value!r}.")
+    return value
+
+
+def _method(entry: Any, seed: int) -> MethodEntry:
+    for key in _table("Each [[method]]", entry):
+        if key in _KEYS:
+            raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
+    name, preset = str(entry.get("name", "")).lower(), entry.get("preset")
+    defaults = build(name, preset).get_params() if name else {}
+    for key in entry:
+        if key in defaults and key not in _METHOD_KEYS:
+            raise InputError(f"{key} is a parameter: put it under [method.set] or [method.grid].")
+    _check_keys("[[method]] key", entry, _METHOD_KEYS)
+    if not name:
+        raise InputError('Each [[method]] needs a name, such as name = "sfdl".')
+    fixed, grid = (_table(f"[method.{key}]", entry.get(key, {})) for key in ("set", "grid"))
+    for key in (*fixed, *grid):
+        if key in _KEYS and key not in defaults:
+            raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
+        if key in fixed and key in grid:
+            raise InputError(f"{key} is in both [method.set] and [method.grid] of {name}.")
+    _check_keys(f"{name} parameter", {**fixed, **grid}, list(defaults))
+    samples = whole("samples", entry["samples"]) if "samples" in entry else None
+    found = [fixed_values(fixed) | point for point in points(grid, defaults, samples, seed)]
+    return MethodEntry(name, str(entry.get("label", name)), preset, found)
+
+
+def _distinctly_labelled(methods: list[MethodEntry]) -> list[MethodEntry]:
+    """Entries that share a label are told apart by their presets, or else are one method."""
+    presets = Counter(label for label, _ in {(m.label, m.preset) for m in methods})
+    merged: dict[str, MethodEntry] = {}
+    for entry in methods:
+        ambiguous = presets[entry.label] > 1 and entry.preset
+        label = f"{entry.label} ({entry.preset})" if ambiguous else entry.label
+        whole_entry = merged.setdefault(label, MethodEntry(entry.name, label, entry.preset, []))
+        if whole_entry.name != entry.name:
+            raise InputError(f"{whole_entry.name} and {entry.name} have the same label {label!r}.")
+        whole_entry.points.extend(entry.points)
+    return list(merged.values())

@@ -1,0 +1,167 @@
+"""A design is a protocol applied to one body of data: its trials, and what to say about them."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sfdl_dask.data.experiment import Experiment
+from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.store import open_store
+from sfdl_dask.errors import InputError
+from sfdl_dask.evaluation import pair_protocols, protocols
+from sfdl_dask.evaluation.pairs import Pairs
+from sfdl_dask.evaluation.protocols import Material
+from sfdl_dask.evaluation.subsets import generator
+from sfdl_dask.evaluation.trials import STILL, Trial
+from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.parameters import choice, whole
+from sfdl_dask.methods.registry import build
+from sfdl_dask.runtime.storage import Location, digest, without_secrets
+
+PROTOCOLS: dict[str, Callable[[Material], list[Trial]]] = {
+    "stored": protocols.stored,
+    "honda": protocols.one_video_each,
+    "mobo": protocols.one_video_each,
+    "ytc": protocols.ytc,
+    "ytf": pair_protocols.ytf,
+    "cox-s2v": protocols.cox_s2v,
+    "cox-face-db": protocols.cox_face_db,
+    "kfold": protocols.kfold,
+    "subject-kfold": protocols.subject_kfold,
+    "pairs": pair_protocols.pair_list,
+}
+_WITH_PAIRS = ("ytf", "pairs")
+_PAPER_ATOMS = {"honda": 20, "mobo": 25, "ytc": 35, "ytf": 40}  # Table 1 of the SFDL paper
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    sets: Sets
+    url: str  # without credentials; "" for sets in memory
+    experiment: Experiment
+    protocol: str
+    seed: int
+    trials: list[Trial]
+    departures: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        labels: Any = None,
+        *,
+        scenario: Any = None,
+        protocol: str | None = None,
+        seed: int = 0,
+        n_folds: int | None = None,
+        pairs: Location | None = None,
+        train_subjects: Location | Sequence[str] | None = None,
+    ) -> "Design":
+        """`data` is a store's path, a Dataset, or a list of arrays with `labels`."""
+        sets, experiment, url = _open(data)
+        sets = as_sets(sets, labels, scenario)
+        implied = "pairs" if pairs else "cox-s2v" if train_subjects is not None else None
+        if pairs and experiment.protocol == "ytf":
+            implied = "ytf"
+        protocol = protocol or implied or _own_protocol(sets, experiment)
+        protocol = choice("protocol", str(protocol).lower(), PROTOCOLS)
+        if pairs and protocol not in _WITH_PAIRS:
+            raise InputError(f"A pair list needs the protocol ytf or pairs, not {protocol}.")
+        if train_subjects is not None and protocol != "cox-s2v":
+            raise InputError(f"Training subjects need the protocol cox-s2v, not {protocol}.")
+
+        seed = whole("seed", seed, 0)
+        given = Material(sets, generator("protocol", seed), experiment)
+        given.departures += experiment.departures
+        if not given.labelled.any():
+            raise InputError("No set has a subject. Evaluation needs labels.")
+        if protocol in _WITH_PAIRS:
+            given.pairs = _pair_list(given, pairs)
+        if isinstance(train_subjects, str | os.PathLike):
+            from sfdl_dask.data.lists import read_subjects
+
+            given.train_subjects = read_subjects(train_subjects)
+        elif train_subjects is not None:
+            given.train_subjects = [str(subject) for subject in train_subjects]
+        if n_folds is not None:
+            if protocol == "stored" or given.pairs is not None or train_subjects is not None:
+                raise InputError("These folds come from a list, so their number cannot be set.")
+            given.n_folds = whole("n_folds", n_folds)
+            if not protocol.endswith("kfold"):
+                given.depart(f"The number of folds is set to {n_folds}.")
+        trials = PROTOCOLS[protocol](given)
+        return cls(sets, url, experiment, protocol, seed, trials, given.departures)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.protocol, self.seed, [trial.key for trial in self.trials])
+
+    @property
+    def task(self) -> str:
+        return self.trials[0].task
+
+    def trial(self, fold: int) -> Trial:
+        if whole("fold", fold, 0) >= len(self.trials):
+            raise InputError(
+                f"There is no fold {fold}: the protocol {self.protocol} has folds 0 to "
+                f"{len(self.trials) - 1}."
+            )
+        return self.trials[fold]
+
+    def estimator(
+        self, name: str, preset: str | None = None, params: Mapping[str, Any] | None = None
+    ) -> Method:
+        """`params` over the paper's parameters for this data set, if `preset`, and the seed."""
+        paper: dict[str, Any] = {}
+        if preset and name == "sfdl" and self.protocol in _PAPER_ATOMS:
+            paper["n_atoms"] = _PAPER_ATOMS[self.protocol]
+        if preset:
+            paper |= self.experiment.paper.get(name, {})
+        estimator = build(name, preset, paper | dict(params or {}))
+        if hasattr(estimator, "random_state") and "random_state" not in (params or {}):
+            estimator.random_state = self.seed
+        return estimator
+
+
+def _open(data: Any) -> tuple[Any, Experiment, str]:
+    if isinstance(data, str | os.PathLike):
+        store = open_store(data)
+        return store.sets, store.experiment, without_secrets(store.url)
+    if hasattr(data, "data_vars"):
+        from sfdl_dask.data.dataset import experiment_of
+
+        return data, experiment_of(data), data.attrs.get("store", "")
+    return data, Experiment(), ""
+
+
+def _own_protocol(sets: Sets, experiment: Experiment) -> str:
+    if experiment.protocol:
+        return experiment.protocol
+    if experiment.splits:
+        return "stored"
+    if experiment.pair_lists:
+        return "pairs"
+    stills = sets.scenarios == STILL
+    return "subject-kfold" if stills.any() and not stills.all() else "kfold"
+
+
+def _pair_list(given: Material, path: Location | None) -> Pairs | None:
+    if path:
+        from sfdl_dask.data.lists import read_pairs
+
+        listed = read_pairs(path)
+    elif given.experiment.pair_lists:
+        listed = next(iter(given.experiment.pair_lists.values()))
+    else:
+        return None
+    given.departures += listed.departures
+    positions = listed.positions(given.sets.names)
+    subjects = given.sets.subjects[positions]
+    if listed.same is None and not given.labelled[positions].all():
+        raise InputError("The pair list has no column 'same', and some of its sets no subject.")
+    same = subjects[:, 0] == subjects[:, 1] if listed.same is None else listed.same
+    return Pairs(positions, np.asarray(same, bool), listed.fold)

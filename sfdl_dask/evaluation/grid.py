@@ -1,0 +1,99 @@
+"""The points of a parameter grid: all of them, or a random sample."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.methods.parameters import number, whole
+
+MAX_POINTS = 100_000
+_SCALES = ("log", "linear")
+
+
+@dataclass(frozen=True)
+class _Range:
+    low: float
+    high: float
+    log: bool
+    integer: bool
+
+    def at(self, share: float) -> float:
+        low, high = self.low, self.high
+        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        return round(value) if self.integer else float(f"{value:.6g}")  # the same on every CPU
+
+
+def _value(value: Any) -> Any:
+    """TOML has no None, and lists stand for tuples."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list):
+        return tuple(value)
+    return None if isinstance(value, str) and value.lower() == "none" else value
+
+
+def fixed_values(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _value(value) for name, value in settings.items()}
+
+
+def _axis(name: str, spec: Any, default: Any) -> list[Any] | _Range:
+    if not isinstance(spec, Mapping):
+        values = list(spec) if isinstance(spec, list | tuple | range | np.ndarray) else [spec]
+        if not values:
+            raise InputError(f"The grid has no values for {name}.")
+        return list({repr(value): value for value in map(_value, values)}.values())
+    for key in spec:
+        if key not in (*_SCALES, "n"):
+            raise unknown(f"key in the range of {name}", key, (*_SCALES, "n"))
+    ends = [spec[scale] for scale in _SCALES if scale in spec]
+    if len(ends) != 1 or not isinstance(ends[0], list | tuple) or len(ends[0]) != 2:
+        raise InputError(f"A range looks like {name} = {{ log = [0.01, 1], n = 4 }}, or linear.")
+    low, high = (number(f"Each end of {name}", end, positive="log" in spec) for end in ends[0])
+    integer = not isinstance(default, float) and all(isinstance(end, int) for end in ends[0])
+    span = _Range(low, high, "log" in spec, integer)
+    if "n" not in spec:
+        return span
+    count = _within_limit(whole(f"n of {name}", spec["n"]))
+    return list(dict.fromkeys(span.at(i / max(1, count - 1)) for i in range(count)))
+
+
+def _within_limit(count: int) -> int:
+    if count > MAX_POINTS:
+        raise InputError(
+            f"A method has {count:,} points; the limit is {MAX_POINTS:,}. Draw some with `samples`."
+        )
+    return count
+
+
+def points(
+    grid: Mapping[str, Any], defaults: Mapping[str, Any], samples: int | None, seed: int
+) -> list[dict[str, Any]]:
+    """Distinct points. More `samples` keep the points of fewer, so a search can be extended."""
+    axes = {name: _axis(name, spec, defaults.get(name)) for name, spec in grid.items()}
+    lists = [axis for axis in axes.values() if isinstance(axis, list)]
+    size = math.prod(map(len, lists)) if len(lists) == len(axes) else math.inf
+    if samples is None and size == math.inf:
+        name = next(name for name, axis in axes.items() if isinstance(axis, _Range))
+        raise InputError(f"The range of {name} needs `n`, or its method needs `samples`.")
+    if samples is None or samples >= size:
+        _within_limit(int(size))
+        return [dict(zip(axes, values, strict=True)) for values in product(*lists)]
+
+    rng, found = np.random.default_rng(seed), {}
+    for _ in range(100 * _within_limit(samples)):  # a range of whole numbers can run out
+        shares = dict(zip(sorted(axes), rng.random(len(axes)).tolist(), strict=True))
+        point = {
+            name: axis[int(shares[name] * len(axis))]
+            if isinstance(axis, list)
+            else axis.at(shares[name])
+            for name, axis in axes.items()
+        }
+        found[repr(point)] = point
+        if len(found) == samples:
+            break
+    return list(found.values())

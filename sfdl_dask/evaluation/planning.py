@@ -1,0 +1,142 @@
+"""A plan names every cell that a table needs, and reads no frame."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.evaluation.cells import Cell
+from sfdl_dask.evaluation.conditions import Conditions
+from sfdl_dask.evaluation.config import Config
+from sfdl_dask.evaluation.design import Design
+from sfdl_dask.evaluation.folder import Record
+from sfdl_dask.evaluation.subsets import generator
+from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.stages import Stage
+from sfdl_dask.runtime.storage import digest
+
+_TEST_VERSION = 1  # raise it when a trial's outcome changes for the same model
+
+
+class Point(NamedTuple):
+    """An estimator, and those of its parameters that the user gave."""
+
+    estimator: Method
+    given: dict[str, Any]
+
+
+class Plan:
+    """`groups` is what a results folder keeps: for each store, method and conditions, the keys."""
+
+    def __init__(self) -> None:
+        self.groups: list[Record] = []
+        self.cells: dict[str, Cell] = {}
+        self._trials: dict[tuple[Any, ...], Trial] = {}
+
+    @classmethod
+    def of(cls, config: Config) -> "Plan":
+        plan, names = cls(), [store_name(url) for url in config.stores]
+        for url, name in zip(config.stores, names, strict=True):
+            design = Design.of(url, **config.design)
+            for entry in config.methods:
+                points = [
+                    Point(design.estimator(entry.name, entry.preset, p), p) for p in entry.points
+                ]
+                for conditions in config.conditions:
+                    plan.add(
+                        design, points, conditions, folds=config.folds, select=config.select,
+                        store=design.url if names.count(name) > 1 else name, label=entry.label,
+                        preset=entry.preset,
+                    )  # fmt: skip
+        return plan
+
+    def add(
+        self,
+        design: Design,
+        points: Sequence[Point],
+        conditions: Conditions,
+        *,
+        store: str,
+        label: str,
+        preset: str | None = None,
+        folds: Iterable[int] | None = None,
+        select: bool = False,
+    ) -> None:
+        method = points[0].estimator
+        conditions = _resolved(conditions, design, method, preset)
+        folds = list(range(len(design.trials)) if folds is None else folds)
+        trials = [self._trial(design, fold, conditions, inner=False) for fold in folds]
+        distinct = {}
+        for point in points:
+            parameters = point.estimator.get_params(deep=False)
+            distinct[digest(_TEST_VERSION, method.name, parameters)] = point, parameters
+        inner = []
+        if select and len(distinct) > 1:
+            inner = [self._trial(design, fold, conditions, inner=True) for fold in folds]
+        self.groups.append({
+            "store": store,
+            "store_url": design.url,
+            "data_digest": design.sets.key,
+            "design": design.key,
+            "dataset": design.experiment.protocol or "",
+            "protocol": design.protocol,
+            "task": design.task,
+            "seed": design.seed,
+            "departures": design.departures,
+            "method": label,
+            "estimator": method.name,
+            "preset": preset or "",
+            **asdict(conditions),
+            "folds": folds,
+            "splits": [design.trial(fold).key for fold in folds],
+            "points": [
+                {
+                    "id": key,
+                    "given": point.given,
+                    "parameters": parameters,
+                    "test": [self._cell(key, point.estimator, trial) for trial in trials],
+                    "validation": [self._cell(key, point.estimator, trial) for trial in inner],
+                }
+                for key, (point, parameters) in distinct.items()
+            ],
+        })  # fmt: skip
+
+    def _trial(self, design: Design, fold: int, conditions: Conditions, *, inner: bool) -> Trial:
+        key = design, fold, conditions, inner
+        if key not in self._trials:
+            trial = design.trial(fold)
+            if inner:
+                trial = trial.validation(generator("validation", design.seed, fold))
+            self._trials[key] = conditions.apply(trial, design.seed)
+        return self._trials[key]
+
+    def _cell(self, estimator_key: str, estimator: Method, trial: Trial) -> str:
+        fit: Stage | Exception
+        try:
+            fit = estimator.plan(trial.train)
+        except InputError as error:
+            fit = error
+        key = digest(estimator_key, trial.key, getattr(fit, "key", None))
+        self.cells.setdefault(key, Cell(key, estimator, trial, fit))
+        return key
+
+
+def store_name(url: str) -> str:
+    return PurePosixPath(url.partition("?")[0]).name.removesuffix(".zarr") or "sets"
+
+
+def _resolved(
+    conditions: Conditions, design: Design, method: Method, preset: str | None
+) -> Conditions:
+    if not any(hasattr(method, call) for call in design.trials[0].calls):
+        raise InputError(
+            f"The method {method.name} cannot do {design.task}, which the protocol "
+            f"{design.protocol} asks for."
+        )
+    signs = hasattr(method, "signatures")
+    if conditions.scoring == "sild" and not signs:
+        raise InputError(f"SILD needs the sets' signatures, which {method.name} does not give.")
+    as_published = preset and signs and design.protocol == "ytf"
+    return replace(conditions, scoring=conditions.scoring or ("sild" if as_published else "own"))

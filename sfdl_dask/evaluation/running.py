@@ -1,0 +1,96 @@
+"""Carrying out a plan: what `evaluate` and `sweep` have in common."""
+
+import json
+import platform
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+
+from sfdl_dask import __version__
+from sfdl_dask.evaluation.cells import Cell
+from sfdl_dask.evaluation.entries import all_keys, entries
+from sfdl_dask.evaluation.execution import Execution, Result
+from sfdl_dask.evaluation.folder import Record, ResultsFolder
+from sfdl_dask.evaluation.planning import Plan
+from sfdl_dask.evaluation.results import as_dataset
+from sfdl_dask.evaluation.steps import Failure, Steps
+from sfdl_dask.runtime.progress import report
+from sfdl_dask.runtime.storage import Location, digest, locate, plain
+
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "dask")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def _as_saved(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=plain))
+
+
+def finished_cells(plan: Plan, folder: ResultsFolder | None) -> dict[str, Record]:
+    saved = folder.cells(all_keys(plan.groups)) if folder else {}
+    return {key: record for key, record in saved.items() if "error" not in record}
+
+
+def run(
+    plan: Plan,
+    results: Location | None,
+    *,
+    checkpoint: Location | None,
+    keep_going: bool,
+    source: str | None = None,
+) -> xr.Dataset:
+    """Run the cells that `results` lacks: validation's first, then the tests that they choose.
+
+    The plan replaces the folder's earlier plan from the same `source`.
+    """
+    groups, folder = _as_saved(plan.groups), None if results is None else ResultsFolder(results)
+    checkpoints = None if checkpoint is None else locate(checkpoint)
+    if folder:
+        name = (
+            digest(source, sorted({g["store_url"] for g in groups})) if source else digest(groups)
+        )
+        folder.save_plan(name, {"started": _now(), "groups": groups})
+        checkpoints = checkpoints or f"{folder.url}/checkpoints"
+    records = finished_cells(plan, folder)
+    versions = {"sfdl_dask": __version__, "python": platform.python_version()}
+    versions |= {library: version(library) for library in _LIBRARIES}
+    total = sum(len(entries(groups, records, role)) for role in ("validation", "test"))
+    reused = sum(
+        e.key in records for r in ("validation", "test") for e in entries(groups, records, r)
+    )
+    offset = reused - len(records)
+
+    def save(cell: Cell, result: Result) -> None:
+        record = {"key": cell.key, "finished": _now(), "versions": versions}
+        record |= {"estimator": cell.estimator.name, "parameters": cell.estimator.get_params()}
+        if isinstance(result, Failure):
+            record |= {"error": result.message, "traceback": result.traceback}
+        else:
+            record |= result
+        records[cell.key] = _as_saved(record)
+        if folder:
+            folder.save_cell(records[cell.key])
+        detail = f"{cell.estimator.name} {_headline(records[cell.key])}"
+        report("cells", offset + len(records), total, detail)
+
+    def compute(keys: Iterable[str | None]) -> None:
+        cells = [plan.cells[key] for key in dict.fromkeys(keys) if key and key not in records]
+        Execution(cells, Steps(checkpoints, keep_going), save).run()
+
+    report("cells", reused, total, "already done" if reused else "")
+    tests = [entry for entry in entries(groups, records, "test") if not entry.selected]
+    compute(entry.key for entry in (*entries(groups, records, "validation"), *tests))
+    compute(entry.key for entry in entries(groups, records, "test"))
+    return as_dataset(groups, records, "test")
+
+
+def _headline(record: Record) -> str:
+    if "error" in record:
+        return f"failed: {record['error']}"
+    objective = f", J = {record['objective'][-1]:.6g}" if record["objective"] else ""
+    return f"{100 * record['metrics']['accuracy']:.1f}%{objective}"

@@ -1,0 +1,134 @@
+"""Running one stage, and testing one cell: the same inside a task and on the client."""
+
+import copy
+import errno
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from threading import Event
+from typing import Any, NamedTuple
+
+from distributed import KilledWorker
+
+from sfdl_dask.errors import InputError, Interrupted
+from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.methods.stages import Loop, Stage
+from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
+from sfdl_dask.runtime.progress import watching
+from sfdl_dask.runtime.storage import without_secrets
+
+CHECKPOINT_SECONDS = 2
+_RESUME_ATTEMPTS = 4
+
+# Faults of the machines, which say nothing about a cell.
+_NOT_THE_CELLS = (OSError, KilledWorker, CancelledError)
+
+
+class Timed(NamedTuple):
+    """A stage's value, and the seconds of each stage behind it, by key."""
+
+    value: Any
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error that travels as a value, so that other cells go on."""
+
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        trace = "".join(traceback.format_exception(error))
+        return cls(without_secrets(f"{kind}{error}"), without_secrets(trace))
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`stop` ends fits on local threads, which no signal reaches, at their next report."""
+
+    checkpoints: str | None
+    keep_going: bool
+    stop: Event | None = None
+
+    def stage(self, stage: Stage, *inputs: Any) -> Timed | Failure:
+        return self.attempt(self._run, stage, *inputs)
+
+    def test(self, estimator: Any, trial: Trial, fit: Timed | Failure) -> dict[str, Any] | Failure:
+        return self.attempt(_test, estimator, trial, fit)
+
+    def attempt(self, function: Callable[..., Any], *args: Any) -> Any:
+        for arg in args:
+            if isinstance(arg, Failure):
+                return arg
+        try:
+            with self._stoppable():
+                return function(*args)
+        except Exception as error:
+            if isinstance(error, _NOT_THE_CELLS) or not self.keep_going:
+                raise
+            return Failure.of(error)
+
+    @contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        def check(*_: object) -> None:
+            if self.stop and self.stop.is_set():
+                raise Interrupted
+
+        with ExitStack() as stack:
+            if self.stop:
+                check()
+                stack.enter_context(watching(check))
+            yield
+
+    def _run(self, stage: Stage, *inputs: Any) -> Timed:
+        earlier = [source for source in inputs if isinstance(source, Timed)]
+        seconds = {key: took for source in earlier for key, took in source.seconds.items()}
+        values = [source.value if isinstance(source, Timed) else source for source in inputs]
+        started = time.perf_counter()
+        if self.checkpoints and isinstance(stage, Loop):
+            value = self._run_resumably(stage, values)
+        else:
+            value = stage.run(*values)
+        return Timed(value, seconds | {stage.key: time.perf_counter() - started})
+
+    def _run_resumably(self, loop: Loop, values: list[Any]) -> Any:
+        """Another job on the same fit removes a checkpoint once it has a later one: take that.
+
+        Checkpoints that still cannot be read are damaged, and the loop starts again.
+        """
+        with checkpointing(f"{self.checkpoints}/{loop.family}", interval=CHECKPOINT_SECONDS):
+            for _ in range(_RESUME_ATTEMPTS):
+                try:
+                    return loop.run(*values)
+                except InputError:
+                    continue
+                except OSError as error:
+                    if not isinstance(error, FileNotFoundError) and error.errno != errno.ENOTEMPTY:
+                        raise
+            self.clear(loop.family)
+            return loop.run(*values)
+
+    def clear(self, family: str) -> None:
+        if self.checkpoints:
+            with suppress(OSError):  # another job is writing there, and will clear it
+                clear_checkpoints(f"{self.checkpoints}/{family}")
+
+
+def _test(estimator: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
+    model = copy.copy(estimator).adopt(fit.value, trial.train)
+    started = time.perf_counter()
+    outcome = trial.test(model)
+    return {
+        "train_seconds": sum(fit.seconds.values()),
+        "test_seconds": time.perf_counter() - started,
+        "n_train": len(trial.train),
+        "n_test": len(outcome.items["probe"]),
+        "objective": [float(j) for j in getattr(model, "history_", {}).get("objective", ())],
+        **outcome._asdict(),
+    }

@@ -1,0 +1,246 @@
+"""A trial is one fold of a protocol: the sets to train on, and the test of the fitted model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets, join
+from sfdl_dask.errors import InputError
+from sfdl_dask.evaluation.metrics import ranks, roc_figures
+from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
+from sfdl_dask.evaluation.subsets import some_frames
+from sfdl_dask.methods import verification
+from sfdl_dask.runtime.storage import digest
+
+STILL = "still"
+_CALIBRATION_PAIRS = 1500  # of each kind, where they are drawn
+
+
+class Outcome(NamedTuple):
+    """`metrics` holds numbers, "accuracy" among them; `items` a value for each probe or pair."""
+
+    metrics: dict[str, float]
+    items: dict[str, np.ndarray]
+    n_candidates: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A fit sees `train` and nothing else. Subclasses add what the test needs as fields."""
+
+    train: Sets
+
+    task: ClassVar[str]
+    calls: ClassVar[tuple[str, ...]]  # a method must have one of these
+
+    def test(self, model: Any) -> Outcome:
+        raise NotImplementedError
+
+    def validation(self, rng: np.random.Generator) -> "Trial":
+        """A trial of the same kind that holds no test set, for choosing parameters."""
+        raise NotImplementedError
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that the outcome depends on, the model apart."""
+        values = (getattr(self, field.name) for field in fields(self))
+        return digest(self.task, [(v.key, v.names) if isinstance(v, Sets) else v for v in values])
+
+    def with_each(self, change: Callable[[Sets], Sets]) -> Self:
+        """The trial with `change` applied to all its sets."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: change(v) for k, v in values.items() if isinstance(v, Sets)})
+
+
+def _finite(scores: Any) -> np.ndarray:
+    """Minus infinity is a fair score for "not this subject"; NaN would win or lose at random."""
+    values = np.asarray(scores, np.float64)
+    if np.isnan(values).any():
+        raise FloatingPointError("The method gave NaN scores.")
+    return np.nan_to_num(values)
+
+
+def subject_scores(model: Any, gallery: Sets, probes: Sets) -> tuple[np.ndarray, np.ndarray]:
+    """The gallery's subjects, and each probe's best score among each subject's sets."""
+    if hasattr(model, "match"):
+        scores = model.match(gallery, probes)
+    else:
+        probe, enrolled = np.indices((len(probes), len(gallery))).reshape(2, -1)
+        pairs = np.column_stack([enrolled, len(gallery) + probe])
+        scores = np.reshape(model.score_pairs(join([gallery, probes]), pairs), (len(probes), -1))
+    order = np.argsort(gallery.subjects, kind="stable")
+    subjects, starts = np.unique(gallery.subjects[order], return_index=True)
+    return subjects, np.maximum.reduceat(_finite(scores)[:, order], starts, axis=1)
+
+
+def ranked(subjects: np.ndarray, scores: np.ndarray, probes: Sets) -> Outcome:
+    """The outcome of scores shaped (probes, sorted subjects)."""
+    rank = ranks(scores, np.searchsorted(subjects, probes.subjects))
+    items = {
+        "probe": probes.names,
+        "subject": probes.subjects.astype(str),
+        "scenario": probes.scenarios,
+        "predicted": subjects[scores.argmax(axis=1)].astype(str),
+        "score": scores.max(axis=1),
+        "rank": rank,
+    }
+    return Outcome({"accuracy": float(np.mean(rank == 1))}, items, len(subjects))
+
+
+def shuffled_places(subjects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """For each set: its place in a random order of its subject's sets, and their number."""
+    _, subject, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    order = np.lexsort((rng.random(len(subject)), subject))
+    return np.argsort(order) - (np.cumsum(counts) - counts)[subject], counts[subject]
+
+
+@dataclass(frozen=True, eq=False)
+class Identification(Trial):
+    """Name each probe among the trained subjects."""
+
+    probes: Sets
+
+    task = "identification"
+    calls = ("decision_function", "match", "score_pairs")
+
+    def test(self, model: Any) -> Outcome:
+        if not hasattr(model, "decision_function"):
+            return ranked(*subject_scores(model, self.train, self.probes), self.probes)
+        return ranked(model.classes_, _finite(model.decision_function(self.probes)), self.probes)
+
+    def validation(self, rng: np.random.Generator) -> "Identification":
+        """Hold out a third of each subject's sets, or the last third of an only set's frames."""
+        sets = self.train
+        place, count = shuffled_places(sets.subjects, rng)
+        held = (count > 1) & (place < np.maximum(1, count // 3))
+        cut = (count == 1) & (sets.sizes > 1)
+        if not (held | cut).any():
+            raise InputError("Choosing parameters needs more than one training frame a subject.")
+        ends = np.where(cut, 2 * sets.sizes // 3, sets.sizes)
+        heads = [np.arange(end) for end in ends]
+        tails = [np.arange(*span) for span in zip(ends * cut, sets.sizes, strict=True)]
+        return Identification(
+            some_frames(sets, heads).take(~held), some_frames(sets, tails).take(held | cut)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Matching(Trial):
+    """Name each probe among a gallery of people whom training did not see."""
+
+    gallery: Sets
+    probes: Sets
+
+    task = "matching"
+    calls = ("match", "score_pairs")
+
+    @classmethod
+    def of(cls, train: Sets, test: Sets, rng: np.random.Generator) -> "Matching":
+        """The gallery is the test people's stills or, without any, one set of each."""
+        enrolled = test.scenarios == STILL
+        if enrolled.all() or not enrolled.any():
+            enrolled = shuffled_places(test.subjects, rng)[0] == 0
+        probes = ~enrolled & np.isin(test.subjects, test.subjects[enrolled])
+        if not probes.any():
+            raise InputError("No test subject has both a set to enrol and a set to identify.")
+        return cls(train, test.take(enrolled), test.take(probes))
+
+    def test(self, model: Any) -> Outcome:
+        return ranked(*subject_scores(model, self.gallery, self.probes), self.probes)
+
+    def validation(self, rng: np.random.Generator) -> "Matching":
+        held = hold_out_subjects(self.train, rng)
+        return Matching.of(self.train.take(~held), self.train.take(held), rng)
+
+
+def hold_out_subjects(sets: Sets, rng: np.random.Generator) -> np.ndarray:
+    """A mask of the sets of a third of the subjects, with two subjects or more on each side."""
+    n_subjects = len(np.unique(sets.subjects))
+    if n_subjects < 4:
+        raise InputError(f"Holding people out needs 4 training subjects; there are {n_subjects}.")
+    return deal_subjects(sets.subjects, 3, rng) == 0
+
+
+@dataclass(frozen=True, eq=False)
+class Verification(Trial):
+    """Decide whether each pair shows one person. Only the calibration pairs set the threshold."""
+
+    calibration_sets: Sets
+    calibration: Pairs
+    test_sets: Sets
+    pairs: Pairs
+    scoring: str = "own"
+
+    task = "verification"
+    calls = ("score_pairs",)
+
+    @classmethod
+    def of(cls, train: Sets, sets: Sets, calibration: Pairs, pairs: Pairs) -> "Verification":
+        """Both lists are positions in `sets`."""
+        if calibration.same.all() or not calibration.same.any():
+            raise InputError(
+                "Outside the test pairs, too few people have two sets to set a threshold."
+            )
+        if len(np.unique(calibration.groups)) < 2:
+            calibration = calibration.dealt(3)
+        return cls(train, *calibration.with_sets(sets), *pairs.with_sets(sets))
+
+    @classmethod
+    def drawn(
+        cls, sets: Sets, free: np.ndarray, pairs: Pairs, rng: np.random.Generator
+    ) -> "Verification":
+        """Of the sets at positions `free`, a third of the people calibrate and the rest train."""
+        held = hold_out_subjects(sets.take(free), rng)
+        calibration = draw_pairs(sets, free[held], _CALIBRATION_PAIRS, _CALIBRATION_PAIRS, rng)
+        return cls.of(sets.take(free[~held]), sets, calibration, pairs)
+
+    def calibrate(self, model: Any, far: float | None = None) -> dict[str, Any]:
+        """What `verification.verify` needs in the model: the threshold, and SILD if it scores."""
+        sets, pairs, extras = self.calibration_sets, self.calibration, {}
+        if self.scoring == "sild":
+            signatures = model.signatures(sets)
+            scores = verification.cross_fitted_scores(
+                signatures, pairs.sets, pairs.same, pairs.groups
+            )
+            metric = verification.Sild.fit(signatures, pairs.sets, pairs.same)
+            extras = {"sild_mean": metric.mean, "sild_projection": metric.projection}
+        else:
+            scores = _finite(model.score_pairs(sets, pairs.sets))
+        threshold = (
+            verification.balanced_threshold(scores, pairs.same)
+            if far is None
+            else verification.threshold_at_far(scores[~pairs.same], far)
+        )
+        return {**extras, "verification": {"threshold": threshold, "far": far, "pairs": len(pairs)}}
+
+    def test(self, model: Any) -> Outcome:
+        model.fitted_ = model.fitted | self.calibrate(model)
+        scores, accepted = verification.verify(model, self.test_sets, self.pairs.sets)
+        scores, same = _finite(scores), self.pairs.same
+        metrics = {
+            "accuracy": float(np.mean(accepted == same)),
+            "threshold": model.fitted["verification"]["threshold"],
+            **roc_figures(same, scores),
+        }
+        probe, other = self.test_sets.names[self.pairs.sets.T]
+        items = {"probe": probe, "other": other, "same": same, "score": scores}
+        return Outcome(metrics, {**items, "accepted": np.asarray(accepted)})
+
+    def validation(self, rng: np.random.Generator) -> "Verification":
+        """Test on one group of the calibration pairs, or on pairs of held-out training people."""
+        sets, pairs = self.calibration_sets, self.calibration
+        held = pairs.groups == pairs.groups.max()
+        people = [sets.subjects[pairs.take(part).members] for part in (held, ~held)]
+        if not np.isin(*people).any():
+            inner = Verification.of(self.train, sets, pairs.take(~held), pairs.take(held))
+            return replace(inner, scoring=self.scoring)
+        unseen = hold_out_subjects(self.train, rng)
+        among = np.flatnonzero(unseen)
+        count = len(draw_pairs(self.train, among, _CALIBRATION_PAIRS, 0, rng))
+        if not count:
+            raise InputError("Choosing parameters needs more training people with two sets.")
+        test_sets, test = draw_pairs(self.train, among, count, count, rng).with_sets(self.train)
+        return replace(self, train=self.train.take(~unseen), test_sets=test_sets, pairs=test)

@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import pytest
+from scripted_methods import Scripted, events, people
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate
+from sfdl_dask.data.sets import as_sets
+from sfdl_dask.evaluation.design import Design
+
+SMALL = {"n_atoms": 3, "n_components": 12, "max_iter": 2}
+
+
+def test_each_stored_split_equals_a_fit_by_hand(clips):
+    sets = open_sets(clips)
+    cells = evaluate(SFDL.paper(**SMALL), sets)
+    assert cells.fold.to_numpy().tolist() == [0, 1, 2]
+    for fold, train in enumerate(sets["splits"].to_numpy()):
+        model, test = SFDL.paper(**SMALL).fit(sets.isel(set=train)), sets.isel(set=~train)
+        cell = cells.isel(cell=fold)
+        assert cell.predicted.to_numpy().tolist() == model.predict(test).tolist()
+        assert cell.accuracy == accuracy_score(test.subject, model.predict(test))
+        assert cell.objective.to_numpy().tolist() == model.history_["objective"]
+
+
+def test_labels_may_be_numbers_and_sets_a_list():
+    arrays, labels = people([3] * 12, spread=0.1).read(), np.repeat(np.arange(12), 3)
+    cells = evaluate(Scripted(), arrays, labels, protocol="honda", fold=3)
+    assert (cells.accuracy.item(), cells.fold.item(), cells.n_test.item()) == (1, 3, 24)
+
+
+def test_still_to_video_gives_rank_one_for_each_kind(tmp_path):
+    sets, log = people([4] * 12, stills=True, spread=0.6), str(tmp_path / "log")
+    cell = evaluate(Scripted(log=log), sets, protocol="cox-s2v").isel(cell=0)
+    trained = np.isin(sets.names, events(log, "centres")[0]["sets"])
+    model, unseen = Scripted().fit(sets.take(trained)), sets.take(~trained)
+    assert not set(unseen.subjects) & set(model.classes_)
+    gallery = unseen.take(unseen.scenarios == "still")
+    for kind in ("video1", "video2"):
+        probes = unseen.take(unseen.scenarios == kind)
+        overlap = np.minimum(model.signatures(probes)[:, None], model.signatures(gallery)).sum(2)
+        expected = np.mean(gallery.subjects[overlap.argmax(axis=1)] == probes.subjects)
+        assert cell.scenario_accuracy.sel(kind=kind) == expected
+
+
+@pytest.mark.parametrize("scoring", ["own", "sild"])
+def test_test_pairs_move_neither_the_model_nor_the_threshold(scoring):
+    sets, options = people([4] * 40, spread=0.4), {"protocol": "ytf", "fold": 2, "scoring": scoring}
+    tested = np.isin(sets.names, Design.of(sets, protocol="ytf").trial(2).test_sets.names)
+    arrays, rng = sets.read(), np.random.default_rng(0)
+    changed = [rng.random(a.shape) if test else a for a, test in zip(arrays, tested, strict=True)]
+    before, after = (
+        evaluate(SFDL.paper(n_atoms=2, max_iter=1), data, sets.subjects, **options).isel(cell=0)
+        for data in (arrays, changed)
+    )
+    assert before.threshold == after.threshold
+    np.testing.assert_array_equal(before.objective, after.objective)
+    assert before.auc > 0.7 and before.auc != after.auc
+    assert before.auc == pytest.approx(roc_auc_score(before.same, before.score))
+    assert before.accuracy == accuracy_score(before.same, before.score > before.threshold)
+
+
+def test_errors_are_raised_and_nan_never_becomes_an_accuracy(monkeypatch, tmp_path):
+    sets = people([3] * 3)
+    with pytest.raises(InputError, match="pull must be"):
+        evaluate(Scripted(pull=-1), sets)
+    with pytest.raises(ZeroDivisionError):
+        evaluate(Scripted(trouble="raise", log=str(tmp_path / "log")), sets)
+    monkeypatch.setattr(Scripted, "decision_function", lambda _, p: np.full((len(p), 3), np.nan))
+    with pytest.raises(FloatingPointError):
+        evaluate(Scripted(), sets)
+
+
+def test_command_line(sfdl, clips, tmp_path):
+    settings = [f"--set={name}={value}" for name, value in SMALL.items()]
+    command = ["evaluate", clips, "--preset", "paper", *settings, "--results", tmp_path / "out"]
+    row = json.loads(sfdl(*command, "--json").out)
+    assert row["folds"] == evaluate(SFDL.paper(**SMALL), clips).accuracy.to_numpy().tolist()
+    assert row["mean"] == pytest.approx(np.mean(row["folds"])) == row["cmc"][0]
+    assert row["standard_error"] == pytest.approx(np.std(row["folds"], ddof=1) / np.sqrt(3))
+    again = sfdl(*command)
+    assert f"{100 * row['mean']:.2f} ±" in again.out and "The clips are simulated." in again.out
+    assert "already done" in again.err
+    refused = sfdl("evaluate", clips, "--fold", 3)
+    assert refused.status == 2 and "folds 0 to 2" in refused.err
+
+
+def test_folds_from_separate_jobs_make_one_row(clips, tmp_path):
+    for fold in (2, 0):
+        evaluate(Scripted(), clips, fold=fold, results=tmp_path)
+    cells = open_results(tmp_path)
+    assert sorted(cells.fold.to_numpy()) == [0, 2] and set(cells.row.to_numpy()) == {0}
+
+
+def test_a_stores_own_protocol_parameters_and_departures(tmp_path):
+    sets = simulate(tmp_path / "s.zarr", subjects=3, clips=9, frames=2, size=(8, 8))
+    sets.attrs |= {"protocol": "ytc", "paper": {"sfdl": {"n_atoms": 7}}, "departures": ["A crop."]}
+    design = Design.of(sets, seed=4)
+    assert (design.protocol, design.departures, len(design.trials)) == ("ytc", ["A crop."], 5)
+    assert design.estimator("sfdl", "paper").n_atoms == 7
+    assert design.estimator("sfdl", "paper", {"n_atoms": 2}).n_atoms == 2
+    assert design.estimator("sfdl").get_params() == SFDL(random_state=4).get_params()
+    assert Design.of(as_sets(sets), protocol="mobo").estimator("sfdl", "paper").n_atoms == 25
