@@ -11,6 +11,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest
 
 _LUMA = np.array([0.299, 0.587, 0.114])
+_WHITES = (1, 255, 1023, 4095, 65535)
 
 
 def evenly(total: int, most: int | None) -> np.ndarray:
@@ -19,12 +20,12 @@ def evenly(total: int, most: int | None) -> np.ndarray:
 
 
 def as_bytes(images: np.ndarray) -> np.ndarray:
-    """Grey levels as uint8: 0 to 255 stay, 0 to 1 is scaled, and other ranges are stretched."""
+    """Grey levels as uint8: 0 to 1 and up to 16 bits are scaled, and other ranges stretched."""
     if images.dtype == np.uint8:
         return images
     low, high = float(images.min()), float(images.max())
-    if low >= 0 and high <= 255:
-        low, high = 0, 1 if high <= 1 else 255
+    if low >= 0 and high <= _WHITES[-1]:
+        low, high = 0, next(white for white in _WHITES if high <= white)
     return np.rint((images.astype(float) - low) * (255 / (high - low or 1))).astype(np.uint8)
 
 

@@ -17,7 +17,7 @@ from sfdl_dask.runtime.storage import array_digest, digest
 from sfdl_dask.runtime.tasks import compute, current_client, persist, task
 
 PREPARATION = 1  # raise it when the same files and recipe give other frames
-BATCH_FRAMES, BATCH_FRAMES_TO_SEARCH = 2048, 64
+FEWEST_FRAMES, BATCH_FRAMES, BATCH_FRAMES_TO_SEARCH = 512, 4096, 64
 BATCH_BYTES, WAVE_BYTES = 16 << 20, 64 << 20
 
 Receipt = dict[str, Any]
@@ -36,11 +36,19 @@ def _runs(items: Iterable[Any], share: Callable[[Any], float]) -> Iterator[list[
         yield run
 
 
+def _batch_frames(clips: Iterable[Clip], recipe: Recipe) -> int:
+    """Enough frames to outweigh a task's cost, and few enough to share out a small source."""
+    if recipe.crop == "detect":
+        return BATCH_FRAMES_TO_SEARCH
+    total = sum(clip.content.length for clip in clips) if isinstance(clips, list) else 1 << 20
+    return min(max(1 << (total // 16).bit_length(), FEWEST_FRAMES), BATCH_FRAMES)
+
+
 def in_batches(
     clips: Iterable[Clip], recipe: Recipe, work: Callable[..., Any], *args: Any
 ) -> Iterator[tuple[list[Clip], Any]]:
     """Each batch with the value of `work(batch, recipe, *args)`, in order."""
-    frames = BATCH_FRAMES_TO_SEARCH if recipe.crop == "detect" else BATCH_FRAMES
+    frames = _batch_frames(clips, recipe)
     client = current_client()
     threads = sum(client.nthreads().values()) if client else os.cpu_count()
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sfdl_dask.data.experiment import Experiment
+from sfdl_dask.data.files import as_name
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.errors import InputError
 
@@ -19,10 +20,10 @@ class Unreadable(InputError):
         self.path, self.reason = path, str(reason).rstrip(".")
 
     def __str__(self) -> str:
-        return f"Cannot read {self.path}: {self.reason}. To go on without it, give --skip-bad."
+        return f"Cannot read {self.path}: {self.reason}."
 
     def entry(self) -> dict[str, str]:
-        return {"path": self.path, "reason": self.reason}
+        return {"path": as_name(self.path), "reason": self.reason}
 
 
 @dataclass
@@ -64,6 +65,20 @@ class Clip:
     source: str
     content: Content
     scenario: str = "video"
+
+    def __post_init__(self) -> None:
+        for text in ("name", "subject", "source", "scenario"):
+            object.__setattr__(self, text, as_name(getattr(self, text)))
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's choices that readers need. `crop` is "detect", "cropped" or None."""
+
+    layout: str | None = None
+    crop: str | None = None
+    size: tuple[int, int] | None = None
+    labels: Any = None
 
 
 def _no_experiment(_: list[str], __: list[str]) -> Experiment:

@@ -1,6 +1,7 @@
 """What a store says about how to evaluate on it: splits, pair lists and the paper's settings."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +29,22 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.first)
 
+    def in_full(self, names: list[str]) -> "Pairs":
+        """These pairs with `clip` spelt `subject/clip`, wherever only one of `names` fits."""
+        short = Counter(name.partition("/")[2] for name in names)
+        full = {rest: name for name in names if short[rest := name.partition("/")[2]] == 1}
+        full |= {name: name for name in names}
+        first, second = (
+            np.array([full.get(name, name) for name in side.tolist()])
+            for side in (self.first, self.second)
+        )
+        return replace(self, first=first, second=second)
+
     def positions(self, names: np.ndarray) -> np.ndarray:
         """Where each pair's two sets are among `names`, shaped (pairs, 2)."""
         position = {name: i for i, name in enumerate(names.tolist())}
-        listed = np.stack([self.first, self.second], axis=1).ravel().tolist()
+        pairs = self.in_full(list(position))
+        listed = np.stack([pairs.first, pairs.second], axis=1).ravel().tolist()
         if missing := [name for name in dict.fromkeys(listed) if name not in position]:
             raise InputError(
                 f"The pair list names {len(missing)} sets that are not there, such as "

@@ -1,4 +1,4 @@
-"""A store's frame arrays. Each has one writer, and is uncompressed so that a set is a byte range."""
+"""A store's frame arrays: one writer each, and uncompressed, so that a set is a byte range."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -11,6 +11,7 @@ MAX_STORED_SIDE = 1024
 
 FACE_SIDE = 256  # a photo with a longer side may be a whole scene
 DETECTED_SIZE = (64, 64)
+LARGEST_DEFAULT_SIDE = 128
 VIDEO_RATE, VIDEO_FRAMES = 10.0, 400
 
 
@@ -21,13 +22,14 @@ class Recipe:
     none     the image is the face; video, and photos with a side above `face_side`, are refused
     cropped  the user said that images and video frames are faces
     detect   `detector` finds it: Viola-Jones if None, or a YuNet file with `detector_digest`
+    auto     scenes are searched as for detect, and smaller images are the face
     boxes    the data gives a box
     central  the middle of YTF's aligned frames
     """
 
     crop: str = "none"
     size: tuple[int, int] | None = None
-    face_side: int | None = FACE_SIDE
+    face_side: int = FACE_SIDE
     detector: str | None = None
     detector_digest: str | None = None
     rate: float = VIDEO_RATE  # frames taken from a second of video; 0 takes all

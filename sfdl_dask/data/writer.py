@@ -10,9 +10,13 @@ import numpy as np
 from sfdl_dask.data.batches import Receipt, in_batches, store_batch
 from sfdl_dask.data.clips import Clip, Found
 from sfdl_dask.data.experiment import Experiment, Pairs, Split
+from sfdl_dask.data.files import as_name
+from sfdl_dask.data.published import PUBLISHED
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.store import SET_VARIABLES, Store, claim, commit
 from sfdl_dask.errors import InputError
+
+_COUNTS = "The store holds"
 
 
 @dataclass
@@ -31,7 +35,7 @@ class _Index:
     def __post_init__(self) -> None:
         self._old = len(self.sets)
         self._row_of_name = {entry["set"]: row for row, entry in enumerate(self.sets)}
-        self._old_row = {(e["subject"], e["digest"]): row for row, e in enumerate(self.sets)}
+        self._old_row = {self._content(row): row for row in range(self._old)}
         self._part_of_path = {part["path"]: i for i, part in enumerate(self.parts)}
         self._next_number: dict[str, count[int]] = {}
 
@@ -56,7 +60,10 @@ class _Index:
 
     def _row(self, clip: Clip, entry: dict[str, Any], receipt: Receipt) -> int:
         same = self._old_row.get((clip.subject, entry["digest"]))
-        if same is not None:  # appended before, perhaps by a run that was killed after its commit
+        named = self._row_of_name.get(clip.name, self._old)
+        if named < self._old and self._content(named) == (clip.subject, entry["digest"]):
+            return named  # appended before, perhaps by a run that was killed after its commit
+        if same is not None and not clip.name:
             return same
         name = clip.name or self._free_name(clip.subject)
         if name in self._row_of_name:
@@ -68,6 +75,7 @@ class _Index:
             )
         part = receipt["parts"][entry["part"]]
         if part["path"] not in self._part_of_path:
+            _check_same_kind(part, self.parts[0] if self.parts else part, name)
             self._part_of_path[part["path"]] = len(self.parts)
             self.parts.append(part)
         values = (
@@ -79,6 +87,9 @@ class _Index:
         self.numbers.append(np.array(entry["numbers"], np.int64))
         return len(self.sets) - 1
 
+    def _content(self, row: int) -> tuple[str, str]:
+        return self.sets[row]["subject"], self.sets[row]["digest"]
+
     def _free_name(self, subject: str) -> str:
         numbers = self._next_number.setdefault(subject, count())
         names = (f"{subject or 'set'}/{n}" for n in numbers)
@@ -89,9 +100,20 @@ class _Index:
         return columns | {"frame_number": np.concatenate(self.numbers)}
 
 
+def _check_same_kind(part: dict[str, Any], first: dict[str, Any], name: str) -> None:
+    """Images of any size can be compared after resizing; features of two lengths cannot."""
+    kind, usual = (
+        "images" if len(shape) == 2 else f"{shape[0]} features a frame"
+        for shape in (part["frame_shape"], first["frame_shape"])
+    )
+    if kind != usual:
+        raise InputError(f"Set {name} holds {kind}, but the sets before it hold {usual}.")
+
+
 def _labelled(pairs: Pairs, index: _Index) -> tuple[Pairs, int]:
     """The pairs whose two sets are stored, with labels, and how many others there were."""
     subject = {entry["set"]: entry["subject"] for entry in index.sets}
+    pairs = pairs.in_full(list(subject))
     kept = np.isin(pairs.first, list(subject)) & np.isin(pairs.second, list(subject))
     first, second = pairs.first[kept], pairs.second[kept]
     if pairs.same is None:
@@ -124,8 +146,17 @@ def _merged(old: Experiment, new: Experiment, index: _Index) -> Experiment:
             )
         if len(pairs):
             pair_lists[name] = pairs
+    described = old if old.protocol else new
+    if described.protocol:
+        departures = [d for d in departures if not d.startswith(_COUNTS)]  # an append changes them
+        whole, subjects = PUBLISHED[described.protocol], len({e["subject"] for e in index.sets})
+        if (subjects, n_sets) != (whole.subjects, whole.sets):
+            departures.append(
+                f"{_COUNTS} {n_sets} sets of {subjects} subjects; the published experiment has "
+                f"{whole.sets} of {whole.subjects}."
+            )
     return replace(
-        old if old.protocol else new,
+        described,
         departures=list(dict.fromkeys(departures)),
         splits=splits,
         pair_lists=pair_lists,
@@ -152,8 +183,6 @@ def write_store(
         raise InputError(f"No set could be stored.{''.join(causes)}")
 
     new = found.experiment(index.names, index.subjects)
-    if new.protocol and (lost := index.rows.count(-1)):
-        new.departures.append(f"{lost} sets were unreadable or showed no face, and are left out.")
     experiment = _merged(old.experiment if old else Experiment(), new, index)
     this_ingest = {
         "layout": found.layout,
@@ -161,7 +190,8 @@ def write_store(
         "sets": len(index.sets) - n_old,
         "already_stored": sum(0 <= row < n_old for row in index.rows),
         "frames_without_face": dict(index.without_face),
-        "ignored": found.ignored,
+        "ignored": len(found.ignored),
+        "first_ignored": list(map(as_name, found.ignored[:100])),
     }
     keeps_recipe = old and (old.record["recipe"]["crop"] == "detect" or recipe.crop != "detect")
     record = experiment.attributes() | {

@@ -5,16 +5,19 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.lib import format as npy
 
 from sfdl_dask.data.arrays import Array
-from sfdl_dask.data.clips import Clip, Found
+from sfdl_dask.data.clips import Clip, Found, Prepared, Unreadable
 from sfdl_dask.data.experiment import Experiment
-from sfdl_dask.data.recipe import check_set_size
+from sfdl_dask.data.files import stamp
+from sfdl_dask.data.lists import as_text
+from sfdl_dask.data.recipe import Recipe, check_set_size
 from sfdl_dask.errors import InputError
 
 _FRAMES = ("frames", "features", "embeddings")
@@ -26,18 +29,10 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         pickled = "pickle" in str(error)
         cause = "it is not plain arrays of numbers or text, and pickles are never loaded"
-        raise InputError(f"Cannot read {path}: {cause if pickled else error}.") from error
-
-
-def as_text(values: Any) -> list[str]:
-    """Labels as text. Whole numbers that were saved as floats lose their '.0'."""
-    array = np.asarray(values)
-    if array.dtype.kind == "f" and (array % 1 == 0).all():
-        array = array.astype(np.int64)
-    return [v.decode() if isinstance(v, bytes) else str(v) for v in array.ravel().tolist()]
+        raise Unreadable(str(path), cause if pickled else error) from error
 
 
 def one_for_each(values: Any, what: str, n_sets: int, source: object) -> list[str]:
@@ -76,6 +71,8 @@ def holds_many_sets(path: Path) -> bool:
 
 def read_one_set(path: Path) -> np.ndarray:
     """The only array of a .npy or .npz file. A vector is one frame's features."""
+    if holds_many_sets(path):
+        raise InputError(f"{path} holds many sets. Ingest it by itself, with --append if need be.")
     with _reading(path):
         loaded = np.load(path)
         if not isinstance(loaded, np.ndarray):
@@ -85,6 +82,32 @@ def read_one_set(path: Path) -> np.ndarray:
                     raise InputError(f"{path} holds the arrays {names}; expected one, or 'frames'.")
                 loaded = loaded[names[0]]
     return np.atleast_2d(loaded)
+
+
+@dataclass(frozen=True)
+class ArrayFiles:
+    """One set in .npy or .npz files, which the worker opens."""
+
+    paths: list[str]
+
+    held_bytes: ClassVar[int] = 0
+
+    @property
+    def length(self) -> int:
+        return 16 + len(self.paths)
+
+    def fingerprint(self) -> Any:
+        return list(map(stamp, self.paths))
+
+    def frame_size(self) -> None:
+        return None
+
+    def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
+        arrays = [read_one_set(Path(path)) for path in self.paths]
+        for path, array in zip(self.paths, arrays, strict=True):
+            if array.shape[1:] != arrays[0].shape[1:]:
+                raise InputError(f"{path} and {self.paths[0]} hold frames of different sizes.")
+        return Array.of(np.concatenate(arrays), self.paths[0]).prepare(recipe, skip_bad)
 
 
 def read_numpy(path: Path, labels: Any = None) -> Found:
@@ -97,7 +120,9 @@ def read_numpy(path: Path, labels: Any = None) -> Found:
                 "subject for each row; or keep one file a set, as subject/set.npy."
             )
         rows = read_one_set(path)
-        return read_arrays(list(rows if rows.ndim > 2 else rows[:, None]), labels, str(path))
+        # With three dimensions, rows of bytes are images and rows of floats are sets of features.
+        single = rows.ndim == 2 or (rows.ndim == 3 and rows.dtype.kind != "f")
+        return read_arrays(list(rows[:, None] if single else rows), labels, str(path))
 
     with _reading(path), np.load(path) as file:
         member = next((name for name in _FRAMES if name in file), None)

@@ -1,0 +1,176 @@
+"""CSV manifests: a row for each image, video, array file or folder of frames."""
+
+import csv
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from sfdl_dask.data.clips import Clip, Content, Found
+from sfdl_dask.data.cropping import Box
+from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, as_name, listing, natural, suffix
+from sfdl_dask.data.images import Images
+from sfdl_dask.data.lists import SUBJECT_HEADINGS
+from sfdl_dask.data.readers.numpy_files import ArrayFiles
+from sfdl_dask.data.readers.tree import content_of
+from sfdl_dask.data.tables import Row, number, read_table, read_text
+from sfdl_dask.data.video import Video
+from sfdl_dask.errors import InputError
+
+MANIFEST = "manifest.csv"
+
+_SIZED, _CORNERS = ("x", "y", "width", "height"), ("x1", "y1", "x2", "y2")
+_EYES = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
+_COLUMNS = {
+    "path": ("file", "filename", "file_name", "filepath", "file_path", "image"),
+    "subject": SUBJECT_HEADINGS,
+    "set": ("set_name", "set_id", "clip"),
+    "scenario": (),
+    "box": ("bbox",),
+    "x": ("left", "box_x"),
+    "y": ("top", "box_y"),
+    "width": ("w", "box_w", "box_width"),
+    "height": ("h", "box_h", "box_height"),
+    **{
+        name: (other,)
+        for name, other in zip(_CORNERS, ("xmin", "ymin", "xmax", "ymax"), strict=True)
+    },
+    **dict.fromkeys(_EYES, ()),
+}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    place: str
+    path: Path
+    scenario: str
+    box: Box | None
+
+
+def _box(row: Row) -> Box | None:
+    def numbers(columns: tuple[str, ...]) -> list[float]:
+        return [number(row.required(column), row.place) for column in columns]
+
+    if any(row[column] for column in _EYES):
+        left_x, left_y, right_x, right_y = numbers(_EYES)
+        box = Box.from_eyes((left_x, left_y), (right_x, right_y))
+    else:
+        if row["box"]:
+            cells = re.split(r"[\s,;:]+", row["box"].strip("[]() "))
+            if len(cells) != 4:
+                raise InputError(f"{row.place}: a box is 'x y width height'; got {row['box']!r}.")
+            x, y, width, height = (number(cell, row.place) for cell in cells)
+        elif row["x"] or row["y"]:
+            x, y, width, height = numbers(_SIZED)
+        elif any(row[column] for column in _CORNERS):
+            x, y, right, bottom = numbers(_CORNERS)
+            width, height = right - x, bottom - y
+        else:
+            return None
+        box = Box(x + width / 2, y + height / 2, width, height)
+    if min(box.width, box.height) < 4:
+        raise InputError(f"{row.place}: the face is under 4 pixels wide or high. Give pixels.")
+    return box
+
+
+def _file(row: Row, folder: Path) -> Path:
+    """The row's file. A spreadsheet and a disk may encode the same accent differently."""
+    written = row.required("path").replace("\\", "/")
+    if written.isascii():
+        return folder / written
+    spellings = [folder / unicodedata.normalize(form, written) for form in ("NFC", "NFD")]
+    return next((path for path in spellings if path.exists()), folder / written)
+
+
+def _content(entries: list[_Entry], name: str) -> Content:
+    kinds, first = {suffix(entry.path.name) for entry in entries}, entries[0]
+    if kinds <= IMAGES:
+        return Images.of([entry.path for entry in entries], [entry.box for entry in entries])
+    if kinds <= ARRAYS:
+        return ArrayFiles([str(entry.path) for entry in entries])
+    if len(entries) > 1:
+        raise InputError(
+            f"{entries[1].place}: the set {name!r} has several rows, but a video or a folder is a "
+            "set by itself. Give each its own set, or leave the set empty."
+        )
+    if kinds <= VIDEOS:
+        return Video(str(first.path), first.box)
+    if not first.path.exists():
+        raise InputError(f"{first.place}: {first.path} does not exist.")
+    if first.box and first.path.is_dir():
+        length = len(listing(first.path).images)
+        return Images(str(first.path), length, boxes=[first.box] * length)
+    return content_of(first.path)
+
+
+def _set_name(row: Row, subject: str, entry: _Entry, folder: Path) -> str:
+    """`subject/set`. Without a set, photos are grouped by folder and anything else is alone."""
+    name, path = row["set"].replace("\\", "/"), entry.path
+    if not name:
+        grouped = suffix(path.name) in IMAGES and entry.scenario != "still"
+        place = path.parent if grouped else path if path.is_dir() else path.with_suffix("")
+        name = as_name(os.path.relpath(place, folder)).lstrip("./")
+    name = as_name(name)
+    return name if name.startswith(f"{subject}/") else f"{subject}/{name}".rstrip("/")
+
+
+def read_manifest(path: Path) -> Found:
+    """Paths are relative to the manifest. Frames keep the order of their rows."""
+    text = read_text(path)
+    rows = read_table(path, _COLUMNS, ("path", "subject"), text)
+    if not rows:
+        raise InputError(
+            f"{path} needs a header with the columns path and subject, and rows below it. It "
+            f"starts with {text[:60]!r}."
+        )
+    sets: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
+    seen: dict[tuple[Path, Box | None], str] = {}
+    for row in rows:
+        subject = as_name(row.required("subject"))
+        entry = _Entry(row.place, _file(row, path.parent), row["scenario"].lower(), _box(row))
+        if (earlier := seen.setdefault((entry.path, entry.box), row.place)) != row.place:
+            raise InputError(f"{row.place}: {row['path']} is listed already ({earlier}).")
+        members = sets[subject, _set_name(row, subject, entry, path.parent)]
+        if members and members[0].scenario != entry.scenario:
+            raise InputError(f"{row.place}: the scenario differs from the rest of its set.")
+        members.append(entry)
+
+    clips = []
+    for (subject, name), entries in sets.items():
+        first = entries[0]
+        alone = len(entries) == 1
+        scenario = first.scenario or (
+            "still" if alone and suffix(first.path.name) in IMAGES else "video"
+        )
+        source = str(first.path if alone else first.path.parent)
+        clips.append(Clip(name, subject, source, _content(entries, name), scenario))
+    boxed = any(box for _, box in seen)
+    return Found("manifest", clips, {"crop": "boxes"} if boxed else {})
+
+
+def read_flat_folder(folder: Listing) -> Found:
+    """The folder's manifest. If there is none, write one for the user to fill in, and stop."""
+    if not folder.media:
+        raise InputError(f"{folder.path} holds no images, videos or arrays.")
+    manifest = folder.path / MANIFEST
+    if manifest.exists():
+        found = read_manifest(manifest)
+        text = as_name(read_text(manifest))
+        found.ignored.extend(
+            str(p) for p in folder.paths(folder.media) if as_name(p.name) not in text
+        )
+        return found
+    prefix = "./"  # a spreadsheet would run a name that starts with '=' as a formula
+    if not os.access(folder.path, os.W_OK):
+        manifest, prefix = Path(f"{folder.path.name}-{MANIFEST}").absolute(), f"{folder.path}/"
+    if not manifest.exists():
+        with manifest.open("x", newline="", encoding="utf-8-sig", errors="replace") as file:
+            writer = csv.writer(file)
+            writer.writerow(("path", "subject", "set", "scenario"))
+            writer.writerows((prefix + n, "", "", "") for n in sorted(folder.media, key=natural))
+    raise InputError(
+        f"The files in {folder.path} are not sorted into a folder for each subject. Fill in the "
+        f"subject column of {manifest}, and ingest that file."
+    )

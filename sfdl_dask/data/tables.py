@@ -1,0 +1,97 @@
+"""CSV files as spreadsheets and editors save them. Every cell stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from sfdl_dask.errors import InputError
+
+DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    """`place` names the file and line for messages. A column that the file lacks is ""."""
+
+    place: str
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def required(self, column: str) -> str:
+        if not self[column]:
+            raise InputError(f"{self.place}: the {column} is missing.")
+        return self[column]
+
+
+def read_text(path: Path, content: bytes | None = None) -> str:
+    try:
+        return (content or path.read_bytes()).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The place and the trimmed cells of each row that is not blank."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(trimmed := [cell.strip() for cell in cells]):
+                yield f"{path}, line {reader.line_num}", trimmed
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+
+
+def heading(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+
+
+def read_table(
+    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str], text: str
+) -> list[Row] | None:
+    """The rows below the header, or None if no row near the top names the required columns.
+
+    `columns` maps each column to the other headings that it may have.
+    """
+    known = {name: column for column, others in columns.items() for name in (column, *others)}
+    for delimiter in DELIMITERS:
+        rows = lines(text, delimiter, path)
+        for place, header in islice(rows, _TITLE_ROWS):
+            # A column's own name wins over another heading that could mean it.
+            headings = list(map(heading, header))
+            names = [
+                known[h] if h in known and (h in columns or known[h] not in headings) else ""
+                for h in headings
+            ]
+            if set(required) <= set(names):
+                if twice := [name for name in names if name and names.count(name) > 1]:
+                    raise InputError(f"{place}: several columns give the {twice[0]}. Keep one.")
+                return [_row(at, names, cells) for at, cells in rows if cells != header]
+    return None
+
+
+def _row(place: str, names: list[str], cells: list[str]) -> Row:
+    if any(cells[len(names) :]):
+        raise InputError(
+            f"{place} has more cells than the header. Put quotes around a value with a comma."
+        )
+    if any("\n" in cell for name, cell in zip(names, cells, strict=False) if name):
+        raise InputError(f"{place}: a value runs over several lines. Is a quote left open?")
+    return Row(place, dict(zip(names, cells, strict=False)))
+
+
+def number(text: str, place: str) -> float:
+    """A number with a decimal point or a decimal comma."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise InputError(f"{place}: {text!r} can be read in two ways. Write it without a comma.")
+    if not re.fullmatch(r"[-+]?(\d{1,9}[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?", text, re.I):
+        raise InputError(f"{place}: {text!r} is not a number.")
+    return float(text.replace(",", "."))
