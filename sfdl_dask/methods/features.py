@@ -1,20 +1,42 @@
 """From frames to rows of features: the first stage of every method."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.kernels.gabor import FILTERS, gabor_magnitudes
 from sfdl_dask.kernels.images import equalize, resize, unit_rows
+from sfdl_dask.kernels.lpq import lpq_histograms
 
 
 def _pixels(frames: np.ndarray) -> np.ndarray:
     return equalize(frames).reshape(len(frames), -1)
 
 
-DESCRIPTORS = {"pixels": _pixels}
+def _cells(frames: np.ndarray, rows: int, columns: int) -> tuple[int, int]:
+    """The grid, with no cell narrower than two pixels."""
+    height, width = frames.shape[1:]
+    return min(rows, max(1, height // 2)), min(columns, max(1, width // 2))
+
+
+def _lpq(frames: np.ndarray) -> np.ndarray:
+    """Square roots of the histograms of 5×4 blocks, which are 24×24 at the paper's size."""
+    return np.sqrt(lpq_histograms(frames, _cells(frames, 5, 4))).reshape(len(frames), -1)
+
+
+def _gabor(frames: np.ndarray) -> np.ndarray:
+    """The paper's wavelets, averaged over 10×8 cells; square roots, each filter at unit length."""
+    stride = max(1, min(frames.shape[1:]) // 24)
+    pooled = gabor_magnitudes(equalize(frames), stride=stride, grid=_cells(frames, 10, 8))
+    return unit_rows(np.sqrt(pooled).reshape(len(frames) * FILTERS, -1)).reshape(len(frames), -1)
+
+
+DESCRIPTORS = {"pixels": _pixels, "lpq": _lpq, "gabor": _gabor}
 
 
 @dataclass(frozen=True)
@@ -39,6 +61,18 @@ class Features:
         features = cls(descriptor, frame_size if frame_size and len(usual) == 2 else usual)
         features.check(sets)
         return features
+
+    @cached_property
+    def width(self) -> int:
+        """The length of a row."""
+        if not self.costly:
+            return math.prod(self.shape)
+        return self.describe(np.zeros((1, *self.shape), np.uint8)).shape[1]
+
+    @property
+    def costly(self) -> bool:
+        """Whether describing a frame takes longer than reading its row from a cache."""
+        return len(self.shape) == 2 and self.descriptor != "pixels"
 
     def check(self, sets: Sets) -> None:
         """Refuse sets that cannot be described in this way, without reading them."""

@@ -1,0 +1,115 @@
+"""Descriptors of stored sets, kept in Zarr and found again by each set's digest.
+
+    CACHE/<descriptor>-<hash of its parameters>/<part>/       a Zarr array (frame, feature)
+    CACHE/<descriptor>-<hash of its parameters>/<batch>.json  which sets it holds; written last
+
+The cache never changes a result: what cannot be read back exactly is computed again, and what
+cannot be written is not kept.
+"""
+
+import json
+import logging
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from sfdl_dask.data.parts import Part, StoredSet, read_stored, write_part
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.errors import InputError
+from sfdl_dask.methods.features import Features
+from sfdl_dask.runtime.storage import array_digest, digest, locate, write_atomically
+
+VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    features: Features
+    entries: dict[str, StoredSet]  # by the digest of the set's frames
+    writable: bool
+
+    @classmethod
+    def open(cls, sets: Sets, features: Features) -> "Cache | None":
+        """The cache in $SFDL_CACHE, or else beside the sets' store if that is on a disk."""
+        first, chosen = sets.sources[0], os.environ.get("SFDL_CACHE")
+        if chosen == "off" or not isinstance(first, StoredSet):
+            return None
+        store = first.part.store
+        root = locate(chosen or f"{store}.descriptors")
+        if "://" in root:
+            if chosen:
+                raise InputError('SFDL_CACHE must be a folder on a disk, or "off"; got a URL.')
+            return None
+        folder = Path(root, f"{features.descriptor}-{digest(features, VERSION)}")
+        try:
+            # Descriptors identify people, so they are as private as the store.
+            mode = 0o700 if "://" in store else Path(store).stat().st_mode | 0o700
+            folder.parent.mkdir(mode, parents=True, exist_ok=True)
+            folder.mkdir(mode, exist_ok=True)
+            free = shutil.disk_usage(folder).free
+        except OSError as error:
+            log.info("Descriptors are not cached: %s", error)
+            return None
+        entries = {key: entry for index in folder.glob("*.json") for key, entry in _listed(index)}
+        new_frames = sets.sizes[[key not in entries for key in sets.digests]].sum()
+        return cls(folder, features, entries, bool(4 * features.width * new_frames < free / 2))
+
+    def about(self, batch: Sets) -> "Cache":
+        """The share of the cache that a task needs."""
+        wanted = self.entries.keys() & batch.digests.tolist()
+        return replace(self, entries={key: self.entries[key] for key in wanted})
+
+    def read(self, batch: Sets) -> np.ndarray:
+        """The same rows as `features.read(batch)`."""
+        rows = _intact(self.entries)
+        missing = batch.take(np.array([key not in rows for key in batch.digests]))
+        if len(missing):
+            index = self.folder / f"{digest(missing.digests)}.json"
+            rows |= _intact(dict(_listed(index))) or self._compute(missing, index)
+        return np.concatenate([rows[key] for key in batch.digests])
+
+    def _compute(self, sets: Sets, index: Path) -> dict[str, np.ndarray]:
+        stacked, starts = self.features.read(sets), np.cumsum(sets.sizes) - sets.sizes
+        rows = np.split(stacked, starts[1:])
+        if self.writable:
+            part = uuid4().hex  # another job may be describing the same sets
+            try:
+                record = {
+                    "part": write_part(str(self.folder), part, stacked),
+                    "sets": {
+                        key: [int(start), len(block), array_digest(block)]
+                        for key, start, block in zip(sets.digests, starts, rows, strict=True)
+                    },
+                }
+                write_atomically(str(index), json.dumps(record).encode())
+            except OSError as error:
+                log.info("Descriptors are not cached: %s", error)
+                shutil.rmtree(self.folder / part, ignore_errors=True)
+        return dict(zip(sets.digests, rows, strict=True))
+
+
+def _listed(index: Path) -> list[tuple[str, StoredSet]]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(index.read_bytes())
+        part = Part.of(str(index.parent), record["part"])
+        return [
+            (key, StoredSet(part, start, size, content, key))
+            for key, (start, size, content) in record["sets"].items()
+        ]
+    return []
+
+
+def _intact(entries: dict[str, StoredSet]) -> dict[str, np.ndarray]:
+    """All the entries' rows, or none if any is damaged."""
+    if entries:
+        with suppress(InputError, OSError):
+            return dict(zip(entries, read_stored(list(entries.values())), strict=True))
+    return {}
