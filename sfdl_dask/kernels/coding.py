@@ -232,16 +232,13 @@ def improve_codes(
             rows = open_rows[start : start + TILE]
             if not done:
                 # Fit the old supports first, or stale residuals would pick the wrong atoms.
-                visit(rows, products[:0], effort._replace(sweeps=PRE))
+                visit(rows, products[:0], effort)
             slopes = np.matmul(residuals[rows], dictionary[:, :k].T, out=products[: len(rows)])
             visit(rows, slopes, effort)
     pool = _compact(pool, n, 0)
     indptr = np.append(0, pool.stops.astype(np.int32)).astype(np.int32)
     improved = csr_array((pool.values, pool.atoms.view(np.int32), indptr), shape=codes.shape)
     return improved, bool((settled == 2).all())
-
-
-PRE = 2
 
 
 @kernel

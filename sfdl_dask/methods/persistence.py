@@ -1,6 +1,5 @@
 """Models as Zarr groups. docs/formats/model.md describes the format."""
 
-import json
 from typing import Any
 from uuid import uuid4
 
@@ -9,17 +8,11 @@ import numpy as np
 import zarr
 
 from sfdl_dask import __version__
+from sfdl_dask.data.store import read_group, write_group
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.registry import method_class
-from sfdl_dask.runtime.storage import (
-    Location,
-    array_digest,
-    locate,
-    plain,
-    without_secrets,
-    write_atomically,
-)
+from sfdl_dask.runtime.storage import Location, array_digest, locate, without_secrets
 
 FORMAT, VERSION = "sfdl-model", 1
 _GENERATION = "arrays-"
@@ -27,18 +20,12 @@ _GENERATION = "arrays-"
 
 def _read_record(url: str) -> dict[str, Any] | None:
     """The root's attributes, if they are a model's."""
-    fs, path = fsspec.url_to_fs(url)
-    try:
-        record = json.loads(fs.cat_file(f"{path}/zarr.json"))["attributes"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError):
-        return None
-    return record if record.get("format") == FORMAT else None
+    record = read_group(url)
+    return record if record and record.get("format") == FORMAT else None
 
 
 def _commit(url: str, record: dict[str, Any]) -> None:
-    attributes = {"format": FORMAT, "format_version": VERSION, **record}
-    root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    write_atomically(f"{url}/zarr.json", json.dumps(root, indent=1, default=plain).encode())
+    write_group(url, {"format": FORMAT, "format_version": VERSION, **record})
 
 
 def is_model(location: Location) -> bool:

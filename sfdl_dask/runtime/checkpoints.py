@@ -22,15 +22,19 @@ from sfdl_dask.runtime.tasks import Node, compute, task
 
 _PREFIX, _RECORD = "sfdl-fit-", "record.json"
 
-_settings: ContextVar[tuple[str, float] | None] = ContextVar("checkpoints", default=None)
+_settings: ContextVar[tuple[str, float, set[str]] | None] = ContextVar("checkpoints", default=None)
 
 
 @contextmanager
-def checkpointing(location: Location, interval: float = 0) -> Iterator[None]:
-    """Fits inside resume from `location`, and save there at most every `interval` seconds."""
-    token = _settings.set((locate(location), interval))
+def checkpointing(location: Location, interval: float = 0) -> Iterator[set[str]]:
+    """Fits inside resume from `location`, and save there at most every `interval` seconds.
+
+    Gives the keys of those fits: other runs may keep their checkpoints in the same folder.
+    """
+    keys: set[str] = set()
+    token = _settings.set((locate(location), interval, keys))
     try:
-        yield
+        yield keys
     finally:
         _settings.reset(token)
 
@@ -70,7 +74,8 @@ class Checkpoints:
     """One fit's checkpoints. Outside `checkpointing`, none is ever found or due."""
 
     def __init__(self, key: str) -> None:
-        folder, self._interval = _settings.get() or (None, np.inf)
+        folder, self._interval, keys = _settings.get() or (None, np.inf, set())
+        keys.add(key)
         self._url = folder and f"{folder}/{_PREFIX}{key}"
         self._saved_at = time.monotonic()
 

@@ -104,9 +104,10 @@ def current_client() -> "Client | None":
     from distributed import Client
 
     try:
-        return Client.current()
+        client = Client.current()
     except ValueError:
         return None
+    return None if client.status == "closed" else client
 
 
 def persist(nodes: Iterable[Node]) -> None:

@@ -10,6 +10,7 @@ from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.blocks import read_blocks
+from sfdl_dask.methods.sfdl.cost import predict_cost
 from sfdl_dask.methods.sfdl.decision import finish, weigh
 from sfdl_dask.methods.sfdl.graph import build_graph
 from sfdl_dask.methods.sfdl.solver import learn_apart, solve
@@ -17,6 +18,7 @@ from sfdl_dask.methods.sfdl.spectrum import find_spectrum
 from sfdl_dask.methods.sfdl.start import start, start_projection
 from sfdl_dask.methods.sfdl.state import Objective
 from sfdl_dask.methods.stages import Loop, Stage
+from sfdl_dask.runtime.resources import Cost
 
 
 class SFDL(Identifier):
@@ -111,6 +113,10 @@ class SFDL(Identifier):
         return Stage(
             "model", finish, solved, blocks, features=features, structured=objective.structured
         )
+
+    def cost(self, sets: Sets) -> Cost:
+        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
+        return predict_cost(sets, features, self.n_atoms, self.n_components, self.max_iter)
 
     @property
     def history_(self) -> dict[str, list[float]]:

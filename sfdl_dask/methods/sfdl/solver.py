@@ -12,14 +12,13 @@ from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, compute, persist, task
 
-EFFORT = Effort(passes=1, new_atoms=20, sweeps=3, newton=False, tol=0.01)
-FIRST_PASSES = 2  # codes start empty, and a pass adds few atoms
+# Violators are nearly parallel, so letting in more of them at a time makes J fall more slowly.
+EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01)
 _STEPS_APART = 10
 
 
 def step(problem: steps.Problem, state: State, view: steps.View, joint: bool) -> State:
-    effort = EFFORT if state.iteration else EFFORT._replace(passes=FIRST_PASSES)
-    state = steps.code_step(problem, state, view, effort)
+    state = steps.code_step(problem, state, view, EFFORT)
     state = steps.atom_step(problem, state, view)
     if joint:
         state = steps.projection_step(problem, state, view)

@@ -15,7 +15,7 @@ from sfdl_dask.methods.sfdl.spectrum import Spectrum
 from sfdl_dask.methods.sfdl.state import Objective, Projection, State, dictionary_parts
 from sfdl_dask.runtime.tasks import FAN_IN, Node, add, task, tree
 
-ATOM_SWEEPS, PROJECTION_STEPS = 5, 4
+ATOM_SWEEPS, PROJECTION_STEPS = 5, 3
 
 
 class Projected(NamedTuple):

@@ -1,0 +1,27 @@
+"""The time and memory of a fit, predicted from the sizes of its data alone."""
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.sfdl.blocks import count_features
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
+
+# Measured on simulated video (benchmarks/scale.py).
+_NON_ZEROS, _SECONDS_A_FRAME = 60, 1.7e-5
+
+
+def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iterations: int) -> Cost:
+    frames_each = np.bincount(np.unique(sets.subjects, return_inverse=True)[1], sets.sizes)
+    n, d = float(frames_each.sum()), count_features(features)
+    k = min(k, d, int(n))
+    atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
+    iteration = 2 * n * k * (atoms + 2 * d) / OPERATIONS_A_SECOND + n * _SECONDS_A_FRAME
+    side = min(n, d)
+    spectrum = (2 * n * d * side + 12 * side**3) / OPERATIONS_A_SECOND
+    frames, projected, codes = 4 * n * d, 4 * n * k, 8 * n * min(_NON_ZEROS, atoms)
+    return Cost(
+        seconds=spectrum + (iterations + 2) * iteration,
+        memory=frames + projected + 4 * codes,  # codes: old, new, and twice in the post
+        memory_each=max(8 * 4 * atoms * k + 4 * min(n, 65536) * d, 32 * side**2),
+    )

@@ -1,0 +1,43 @@
+from operator import mul
+
+import numpy as np
+import threadpoolctl
+
+from sfdl_dask.runtime.tasks import add, compute, persist, share, task, tree
+
+
+def blas_threads():
+    return {
+        pool["num_threads"]
+        for pool in threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    }
+
+
+def test_a_persisted_node_runs_once():
+    calls = []
+    node = task("count", lambda: calls.append(1) or 6)
+    persist([node])
+    assert compute([task("times", mul, node, 7), node]) == [42, 6]
+    assert calls == [1]
+
+
+def test_a_tree_adds_fields_and_leaves_its_inputs_alone(client):
+    parts = [share("part", (np.full(2, i), 1)) for i in range(20)]
+    persist(parts)
+    [(total, count), (first, _)] = compute([tree("add", add, parts), parts[0]])
+    assert (total.tolist(), count, first.tolist()) == ([190, 190], 20, [0, 0])
+
+
+def test_graphs_inside_tasks_do_not_wait_for_workers(client):
+    def nested(value):
+        return compute([task("inner", mul, value, 2)])[0]
+
+    assert compute(task("outer", nested, i) for i in range(4)) == [0, 2, 4, 6]
+
+
+def test_tasks_use_one_blas_thread_and_give_the_others_back():
+    compute([task("warm", blas_threads)])
+    with threadpoolctl.threadpool_limits(2):
+        before = blas_threads()
+        assert compute([task("threads", blas_threads)]) == [{1}]
+        assert blas_threads() == before
