@@ -1,9 +1,12 @@
-"""Starting or joining the Dask cluster that a run uses."""
+"""Starting or joining the Dask cluster that a run uses. Dask is imported only once one is."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from sfdl_dask.runtime.cluster_checks import explained
+from sfdl_dask.runtime.cluster_launch import warm_up
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -11,21 +14,32 @@ if TYPE_CHECKING:
 
 @contextmanager
 def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"]:
-    """Single-threaded worker processes that listen on loopback only."""
-    from distributed import Client, LocalCluster
+    """Single-threaded worker processes that listen on loopback only. The limit is each one's."""
+    warm_up()
+    from distributed import LocalCluster
+
+    from sfdl_dask.runtime import cluster_settings as shared
+    from sfdl_dask.runtime.cluster_worker import kill_workers, nanny_options
 
     with (
+        shared.settings(),
+        shared.quiet() as level,
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             memory_limit=memory_limit,
-            host="127.0.0.1",
+            host=shared.LOOPBACK,
             protocol="tcp",
-            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs=shared.scheduler_options(),
+            silence_logs=level,
+            **nanny_options(),
         ) as cluster,
-        Client(cluster) as client,
     ):
-        yield client
+        try:
+            with shared.client_of(cluster) as client:
+                yield client
+        finally:
+            cluster.sync(kill_workers, cluster.workers.values())
 
 
 @contextmanager
@@ -33,13 +47,15 @@ def connect(
     workers: int | None = None, scheduler: str | None = None, cluster: Path | None = None
 ) -> Iterator["Client | None"]:
     """The client that the options ask for, or None for local threads."""
+    route: AbstractContextManager[Client]
     if workers:
-        with local_cluster(workers) as client:
-            yield client
+        route = local_cluster(workers)
     elif scheduler:
         from distributed import Client
 
-        with Client(scheduler) as client:
-            yield client
+        route = Client(scheduler)
     else:
         yield None
+        return
+    with route as client, explained(client):
+        yield client

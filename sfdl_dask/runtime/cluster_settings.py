@@ -1,0 +1,99 @@
+"""Dask's configuration for every scheduler and worker that we start."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dask.config
+from distributed import Client, Scheduler, SchedulerPlugin, SpecCluster
+
+from sfdl_dask.errors import InputError, require
+from sfdl_dask.runtime.cluster_launch import START_METHOD
+
+LOOPBACK = "127.0.0.1"
+# Dask holds messages back for up to 10 ms at each hop, which short iterations would wait for.
+BATCH_SECONDS = 0.001
+
+# The scheduler often shares its cores with the workers, so idle work is kept rare.
+_TUNING = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "1s",
+    "distributed.admin.system-monitor.disk": False,
+    "distributed.diagnostics.nvml": False,
+    "distributed.worker.memory.monitor-interval": "250ms",
+    "distributed.worker.multiprocessing-method": START_METHOD,
+    # Dask's default makes malloc return every temporary array to the system, and fault it in again.
+    "distributed.nanny.pre-spawn-environ": {},
+}
+# Dask always opens an HTTP port, and never asks its visitors for a certificate.
+_NO_DASHBOARD = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+def configured(key: str) -> bool:
+    """Whether the user's own Dask files or variables set `key`."""
+    return dask.config.get(key, None, config=dask.config.collect()) is not None
+
+
+def settings() -> dask.config.set:
+    """A context with our settings, except those that the user has made."""
+    ours = _TUNING | ({} if _dashboard_port() else _NO_DASHBOARD)
+    theirs = dask.config.collect()
+    return dask.config.set(
+        {key: ours[key] for key in ours if dask.config.get(key, None, config=theirs) is None}
+    )
+
+
+def _dashboard_port() -> int:
+    port = os.environ.get("SFDL_DASHBOARD") or "0"
+    if not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"SFDL_DASHBOARD takes a port, such as 8787; got {port!r}.")
+    return int(port)
+
+
+class _ShortBatches(SchedulerPlugin):
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        scheduler.stream_comms[worker].interval = BATCH_SECONDS
+
+
+def scheduler_options() -> dict[str, Any]:
+    """What all our schedulers have in common: the HTTP port never leaves loopback."""
+    if port := _dashboard_port():
+        require("bokeh", "dashboard")
+    return {
+        "dashboard": bool(port),
+        "dashboard_address": f"{LOOPBACK}:{port}",
+        "plugins": [_ShortBatches()],
+    }
+
+
+@contextmanager
+def quiet() -> Iterator[int]:
+    """A cluster's `silence_logs`: all is hidden but a worker's restart for lack of memory.
+
+    A user who has configured Dask's logging gets just that.
+    """
+    if configured("logging") or configured("distributed.logging"):
+        yield logging.NOTSET
+        return
+    memory, handler = logging.getLogger("distributed.nanny.memory"), logging.StreamHandler()
+    memory.addHandler(handler)
+    try:
+        yield logging.CRITICAL
+    finally:
+        memory.removeHandler(handler)
+
+
+@contextmanager
+def client_of(cluster: SpecCluster) -> Iterator[Client]:
+    """A client of a scheduler that runs in this process."""
+    with Client(cluster) as client:
+        client.scheduler_comm.interval = BATCH_SECONDS
+        cluster.scheduler.client_comms[client.id].interval = BATCH_SECONDS
+        yield client
