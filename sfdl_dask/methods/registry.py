@@ -10,6 +10,21 @@ from sfdl_dask.methods.base import Method
 METHODS = {
     "sfdl": "sfdl.estimator:SFDL",
     "sda": "sda.estimator:SDA",
+    "msm": "baselines.set_estimators:MSM",
+    "dcc": "baselines.set_estimators:DCC",
+    "mmd": "baselines.set_estimators:MMD",
+    "mda": "baselines.set_estimators:MDA",
+    "ahisd": "baselines.set_estimators:AHISD",
+    "chisd": "baselines.set_estimators:CHISD",
+    "sanp": "baselines.set_estimators:SANP",
+    "cdl": "baselines.set_estimators:CDL",
+    "dfrv": "baselines.set_estimators:DFRV",
+    "lmkml": "baselines.set_estimators:LMKML",
+    "lda": "baselines.still_estimators:LDA",
+    "lpp": "baselines.still_estimators:LPP",
+    "lfda": "baselines.still_estimators:LFDA",
+    "cdef": "baselines.still_estimators:CDEF",
+    "palo-lda": "baselines.still_estimators:PaLoLDA",
 }
 
 

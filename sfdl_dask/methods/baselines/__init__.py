@@ -1,0 +1,1 @@
+"""Image-set and still-to-video baselines, and the parts that they share."""

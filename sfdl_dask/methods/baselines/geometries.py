@@ -1,0 +1,269 @@
+"""What each image-set method keeps of a set, and how it compares what it kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from sfdl_dask.kernels import angles, hulls, patches
+from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.kernels.ksvd import learn_atoms
+from sfdl_dask.kernels.scatters import squared_distances
+from sfdl_dask.kernels.subspaces import captured_energy
+
+# One set, as float32 matrices of one width.
+Summary = list[np.ndarray]
+Summaries = Sequence[Summary]
+
+_LEAST_VARIANCE = 1e-6  # stands in for that of a set whose frames are all the same
+
+
+class Geometry:
+    """Subclasses are frozen dataclasses, whose fields are the settings that a model saves."""
+
+    tile_rows: ClassVar[int] = 4096  # on each side of one task's comparisons
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        raise NotImplementedError
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        """Shaped (left, right, ...). Unless a subclass says otherwise, higher is closer."""
+        raise NotImplementedError
+
+    def similarity(self, left: Summaries, right: Summaries) -> np.ndarray:
+        """One symmetric score for each two sets."""
+        return self.compare(left, right)
+
+
+def _firsts(summaries: Summaries) -> list[np.ndarray]:
+    return [summary[0] for summary in summaries]
+
+
+def _by_set(
+    reduce: np.ufunc, values: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """One value for each block of a matrix, given where its blocks start."""
+    return reduce.reduceat(reduce.reduceat(values, columns[:-1], axis=1), rows[:-1]).astype(float)
+
+
+@dataclass(frozen=True)
+class Subspaces(Geometry):
+    """The span of a set's leading uncentred principal axes, by mean cos² of the least angles."""
+
+    n_components: int
+    n_angles: int = 1
+
+    tile_rows = 1024
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        return [angles.principal_axes(rows, self.n_components)[0]]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        squares = angles.squared_cosines(_firsts(left), _firsts(right))
+        return squares[..., : self.n_angles].sum(axis=2) / self.n_angles
+
+
+@dataclass(frozen=True, eq=False)
+class MappedSubspaces(Geometry):
+    """Subspaces after a linear map, by the sum of their canonical correlations."""
+
+    n_components: int
+    projection: np.ndarray
+
+    tile_rows = 1024
+
+    def mapped(self, summary: Summary) -> Summary:
+        return [angles.principal_axes(summary[0] @ self.projection.T)[0]]
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        return self.mapped(Subspaces(self.n_components).summarize(rows))
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        return np.sqrt(angles.squared_cosines(_firsts(left), _firsts(right))).sum(axis=2)
+
+
+@dataclass(frozen=True)
+class Manifolds(Geometry):
+    """Locally linear patches, each as its mean's direction and its principal axes."""
+
+    n_neighbors: int
+    nonlinearity: float
+    energy: float
+    variation_weight: float
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        summary = []
+        for members in patches.linear_patches(rows, self.n_neighbors, self.nonlinearity):
+            mean, axes, _ = angles.centred_axes(rows[members], self.energy)
+            summary.append(np.vstack([unit_rows(mean[None]), axes]))
+        return summary
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        return -patches.manifold_distances(left, right, self.variation_weight)
+
+
+@dataclass(frozen=True)
+class Patches(Geometry):
+    """The frames of each locally linear patch."""
+
+    n_neighbors: int
+    nonlinearity: float
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        found = patches.linear_patches(rows, self.n_neighbors, self.nonlinearity)
+        return [rows[members] for members in found]
+
+
+@dataclass(frozen=True, eq=False)
+class MappedPatches(Geometry):
+    """The patches' means after a linear map, by the distance of the closest two."""
+
+    n_neighbors: int
+    nonlinearity: float
+    projection: np.ndarray
+
+    def mapped(self, summary: Summary) -> Summary:
+        return [np.array([patch.mean(axis=0) for patch in summary]) @ self.projection.T]
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        return self.mapped(Patches(self.n_neighbors, self.nonlinearity).summarize(rows))
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        sides = _firsts(left), _firsts(right)
+        squared = squared_distances(*(np.concatenate(s, dtype=np.float64) for s in sides))
+        return -np.sqrt(_by_set(np.minimum, squared, *map(angles.starts, sides)))
+
+
+@dataclass(frozen=True, eq=False)
+class Directions(Geometry):
+    """Cosines after a linear map, of the mean frames or of the closest two frames."""
+
+    mean: np.ndarray
+    projection: np.ndarray
+    pooling: str
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        pooled = rows.mean(axis=0, keepdims=True) if self.pooling == "mean" else rows
+        return [unit_rows((pooled - self.mean) @ self.projection.T)]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        return _by_set(np.maximum, *angles.cross_products(_firsts(left), _firsts(right)))
+
+
+@dataclass(frozen=True)
+class AffineHulls(Geometry):
+    energy: float
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        return [hulls.flat(rows, self.energy)]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        return -hulls.affine_distances(_firsts(left), _firsts(right))
+
+
+@dataclass(frozen=True)
+class ConvexHulls(Geometry):
+    def summarize(self, rows: np.ndarray) -> Summary:
+        return [rows]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        return -hulls.convex_distances(_firsts(left), _firsts(right))
+
+
+@dataclass(frozen=True)
+class SparseHulls(Geometry):
+    energy: float
+    sample_weight: float
+    sparsity: float
+
+    tile_rows = 6144
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        return [hulls.flat(rows, self.energy), rows]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        return -hulls.sparse_distances(left, right, self.sample_weight, self.sparsity)
+
+
+@dataclass(frozen=True)
+class Dictionaries(Geometry):
+    """An orthonormal basis of all the partitions' atoms, and then each partition's frames."""
+
+    n_partitions: int
+    n_atoms: int
+    n_nonzero: int
+    max_iter: int
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        pieces = [rows[members] for members in patches.partitions(rows, self.n_partitions)]
+        atoms = [learn_atoms(p, self.n_atoms, self.n_nonzero, self.max_iter) for p in pieces]
+        return [angles.principal_axes(np.concatenate(atoms))[0], *pieces]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        """The least residual of each left partition's frames in each right basis, or NaN."""
+        bases = np.concatenate(_firsts(right)), angles.starts(_firsts(right))
+        squared = np.full((len(left), len(right), self.n_partitions), np.nan)
+        for place, (_, *pieces) in zip(squared, left, strict=True):
+            frames = np.concatenate(pieces)
+            missed = _squared_lengths(frames)[:, None] - captured_energy(frames, *bases)
+            place[:, : len(pieces)] = np.minimum.reduceat(missed, angles.starts(pieces)[:-1]).T
+        return np.sqrt(np.maximum(squared, 0))
+
+    def similarity(self, left: Summaries, right: Summaries) -> np.ndarray:
+        forth, back = (np.nanmin(self.compare(*s), axis=2) for s in ((left, right), (right, left)))
+        return -(forth + back.T) / 2
+
+
+@dataclass(frozen=True)
+class Moments(Geometry):
+    """The mean m, then orthogonal rows F with FᵀF the covariance C."""
+
+    tile_rows = 12288  # a tile expands each covariance once
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        mean, axes, energies = angles.centred_axes(rows)
+        deviations = np.sqrt(energies / max(len(rows) - 1, 1)).astype(np.float32)
+        return [mean[None].astype(np.float32), axes * deviations[:, None]]
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        """Squared distances between the means, the covariances, and the tensors C ⊗ m."""
+        means = [np.concatenate(_firsts(side), dtype=np.float64) for side in (left, right)]
+        factors = [[factor for _, factor in side] for side in (left, right)]
+        first, second = means[0] @ means[1].T, angles.scatter_products(*factors)
+        own = []
+        for its_means, its_factors in zip(means, factors, strict=True):
+            of_mean = _squared_lengths(its_means)
+            of_covariance = np.array([np.sum(_squared_lengths(f) ** 2) for f in its_factors])
+            own.append(np.column_stack([of_mean, of_covariance, of_mean * of_covariance]))
+        return np.maximum(
+            own[0][:, None] + own[1] - 2 * np.dstack([first, second, first * second]), 0
+        )
+
+
+def _squared_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class LogCovariances(Moments):
+    """log(C + λI) = log λ·I + GᵀG, with λ = ridge·tr C and G as low in rank as C."""
+
+    ridge: float
+
+    def _logarithms(self, side: Summaries) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """Each set's log λ, tr GᵀG and G."""
+        levels, traces, factors = np.empty(len(side)), np.empty(len(side)), []
+        for i, (_, factor) in enumerate(side):
+            variances = _squared_lengths(factor)
+            ridge = self.ridge * max(variances.sum(), _LEAST_VARIANCE)
+            logs = np.log1p(variances / ridge)
+            levels[i], traces[i] = np.log(ridge), logs.sum()
+            factors.append(factor * np.sqrt(logs / variances).astype(np.float32)[:, None])
+        return levels, traces, factors
+
+    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
+        """The log-Euclidean kernel, tr(log C₁ log C₂)."""
+        (level_a, trace_a, a), (level_b, trace_b, b) = map(self._logarithms, (left, right))
+        identities = np.outer(level_a, a[0].shape[1] * level_b + trace_b)
+        return identities + np.outer(trace_a, level_b) + angles.scatter_products(a, b)

@@ -1,0 +1,132 @@
+"""What the image-set estimators share: a gallery of summaries, and the three ways to ask it."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.methods import parameters as check
+from sfdl_dask.methods.base import Fitted, Identifier
+from sfdl_dask.methods.baselines import learning
+from sfdl_dask.methods.baselines.geometries import Geometry
+from sfdl_dask.methods.baselines.pairwise import (
+    Gallery,
+    all_pairs,
+    blocks,
+    enrol,
+    some_pairs,
+    summarized,
+)
+from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.stages import Stage
+from sfdl_dask.runtime.threads import one_blas_thread
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SetMethod(Identifier):
+    """Names a probe after the closest training set."""
+
+    descriptor: str = "pixels"
+    frame_size: tuple[int, int] | None = None
+
+    geometry_type: ClassVar[Any]
+
+    @classmethod
+    def paper(cls, **params: Any) -> Self:
+        """The settings of the SFDL paper's comparison: the defaults, on 30×30 frames."""
+        return cls(**{"frame_size": (30, 30), **params})
+
+    def _geometry(self) -> Geometry:
+        """The checked settings of summaries and comparisons."""
+        return self.geometry_type()
+
+    def _halving_seed(self) -> int | None:
+        """Methods that need two sets of a subject give the seed that halves an only set."""
+        return None
+
+    def _learn(self, gallery: Stage, **settings: Any) -> Stage:
+        return Stage(self.name, learning.keep, gallery, **settings)
+
+    def _settings(self, sets: Sets) -> dict[str, Any]:
+        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
+        return {"features": features, "geometry": self._geometry()}
+
+    def _plan(self, sets: Sets) -> Stage:
+        settings = self._settings(sets)
+        name = f"summarize {self.geometry_type.__name__}"
+        gallery = Stage(name, enrol, sets, seed=self._halving_seed(), **settings)
+        return self._learn(gallery, **settings)
+
+    def _fitted_geometry(self) -> Geometry:
+        return self.geometry_type(**self.fitted["geometry"])
+
+    def _parts(self) -> tuple[Features, Geometry]:
+        return Features(**self.fitted["features"]), self._fitted_geometry()
+
+    def _against_gallery(self, sets: Sets) -> np.ndarray:
+        features, geometry = self._parts()
+        gallery = blocks(Gallery.of(self.fitted).summaries, geometry)
+        return all_pairs(geometry.compare, summarized(sets, features, geometry), gallery)
+
+    def _best_of_each_subject(self, scores: np.ndarray) -> np.ndarray:
+        best = np.full((len(self.classes_), len(scores)), -np.inf)
+        np.maximum.at(best, self.fitted["labels"], scores.T)
+        return best.T
+
+    def decision_function(self, probes: Any) -> np.ndarray:
+        """Each probe's score against the closest training set of each subject."""
+        return self._best_of_each_subject(self._against_gallery(as_sets(probes)))
+
+    def match(self, gallery: Any, probes: Any) -> np.ndarray:
+        """Scores shaped (probes, gallery), for people whom training need not have seen."""
+        features, geometry = self._parts()
+        sides = (summarized(as_sets(side), features, geometry) for side in (probes, gallery))
+        return all_pairs(geometry.similarity, *sides)
+
+    def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
+        """What `match` would give for each pair of positions in `sets`."""
+        return some_pairs(*check.pairs(as_sets(sets), pairs), *self._parts())
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class HalvingMethod(SetMethod):
+    """Learns how a subject's sets differ, from two random halves where there is only one."""
+
+    random_state: int | None = 0
+
+    def _halving_seed(self) -> int:
+        return check.seed(self.random_state)
+
+
+class KernelMethod(HalvingMethod):
+    """Maps a set to a point by its kernel values against the training sets."""
+
+    @staticmethod
+    def _embed(fitted: Fitted, compared: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _kernel(self, gallery: Stage) -> Stage:
+        return Stage("kernel", learning.compare_gallery, gallery, geometry=self._geometry())
+
+    def _points(self, sets: Any) -> np.ndarray:
+        compared = self._against_gallery(as_sets(sets))
+        with one_blas_thread():
+            return self._embed(self.fitted, compared)
+
+    @staticmethod
+    def _closeness(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        with one_blas_thread():
+            return -np.sqrt(learning.gated_distances(left, right))
+
+    def decision_function(self, probes: Any) -> np.ndarray:
+        scores = self._closeness(self._points(probes), self.fitted["points"])
+        return self._best_of_each_subject(scores)
+
+    def match(self, gallery: Any, probes: Any) -> np.ndarray:
+        return self._closeness(self._points(probes), self._points(gallery))
+
+    def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
+        used, pairs = check.pairs(as_sets(sets), pairs)
+        points = self._points(used)
+        return np.array([self._closeness(points[[i]], points[[j]]).item() for i, j in pairs])

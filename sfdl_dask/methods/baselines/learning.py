@@ -1,0 +1,257 @@
+"""The last stage of each image-set method: from the training sets' summaries to a model."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.special import softmax
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.kernels import angles
+from sfdl_dask.kernels.scatters import (
+    class_scatters,
+    discriminants,
+    group_means,
+    pair_scatter,
+    squared_distances,
+)
+from sfdl_dask.methods.baselines.geometries import (
+    Geometry,
+    MappedPatches,
+    MappedSubspaces,
+    Patches,
+    Subspaces,
+    Summary,
+)
+from sfdl_dask.methods.baselines.graphs import neighbor_graph
+from sfdl_dask.methods.baselines.pairwise import Gallery, all_pairs, blocks
+from sfdl_dask.methods.blocks import Blocks
+from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.pca import Basis
+from sfdl_dask.runtime.tasks import Node, add, compute, share, task, tree
+
+Fitted = dict[str, Any]
+
+_ALIGNMENTS_FOR_A_TASK = 4096
+
+
+def keep(gallery: Gallery, *, features: Features, geometry: Any) -> Fitted:
+    """A model that is its gallery."""
+    described = asdict(features) | {"shape": list(features.shape)}
+    return {"features": described, "geometry": asdict(geometry), **gallery.arrays()}
+
+
+def join_dictionaries(gallery: Gallery, **settings: Any) -> Fitted:
+    """DFRV: one basis for each subject, of the atoms of all their videos."""
+    labels = np.unique(gallery.labels)
+    bases = [[gallery.summaries[i][0] for i in np.flatnonzero(gallery.labels == c)] for c in labels]
+    return keep(
+        Gallery([[angles.principal_axes(np.concatenate(b))[0]] for b in bases], labels), **settings
+    )
+
+
+def _alignment_scatters(
+    bases: np.ndarray, mapped: np.ndarray, labels: np.ndarray, rows: slice
+) -> tuple[np.ndarray, ...]:
+    """Σ (QᵢᵀPᵢ − QⱼᵀPⱼ)ᵀ(QᵢᵀPᵢ − QⱼᵀPⱼ) over i in `rows` and j > i: of two subjects, and of one.
+
+    Qᵢ and Qⱼ turn the two bases into canonical vectors: they are the singular vectors of the
+    mapped bases' overlap, whose products R = QᵢQⱼᵀ, RRᵀ and RᵀR are all that is needed.
+    """
+    mine, later = bases[rows], bases[rows.start :]
+    turn, cosines, other = np.linalg.svd(angles.overlaps(mapped[rows], mapped[rows.start :]))
+    rotations = (turn * (cosines > 1e-6)[..., None, :]) @ other
+    width, same = bases.shape[2], labels[rows, None] == labels[rows.start :]
+    scatters = []
+    for wanted in (~same, same):
+        r = rotations * np.triu(wanted, 1)[..., None, None]
+        graph = r.swapaxes(1, 2).reshape(-1, len(later) * bases.shape[1])
+        mixed = mine.reshape(-1, width).T @ (graph @ later.reshape(-1, width))
+        scatter = -mixed - mixed.T
+        for side, degrees in ((mine, (r @ r.mT).sum(axis=1)), (later, (r.mT @ r).sum(axis=0))):
+            scatter += side.reshape(-1, width).T @ (degrees @ side).reshape(-1, width)
+        scatters.append(scatter)
+    return tuple(scatters)
+
+
+def canonical_map(
+    bases: np.ndarray, labels: np.ndarray, n_components: int, max_iter: int, shrinkage: float
+) -> np.ndarray:
+    """DCC's T for padded bases: align all pairs under T, solve for T, and repeat."""
+    transform = np.eye(bases.shape[2])
+    step = max(1, _ALIGNMENTS_FOR_A_TASK // len(bases))
+    for _ in range(max_iter):
+        # Combine each basis's rows so that they are orthonormal after the map.
+        turn, lengths, _ = np.linalg.svd(bases @ transform.T, full_matrices=False)
+        scales = np.divide(1, lengths, np.zeros_like(lengths), where=lengths > 1e-6 * lengths.max())
+        normalized = (turn * scales[:, None]).mT @ bases
+        shared = share("bases", normalized), share("bases", normalized @ transform.T), labels
+        parts = [
+            task("align", _alignment_scatters, *shared, slice(first, first + step))
+            for first in range(0, len(bases), step)
+        ]
+        [(between, within)] = compute([tree("align-add", add, parts)])
+        transform = discriminants(between, within, n_components, shrinkage)
+    return transform
+
+
+def learn_dcc(
+    gallery: Gallery, *, features: Features, geometry: Subspaces, pca_components: int, **solver: Any
+) -> Fitted:
+    bases = [basis for (basis,) in gallery.summaries]
+    axes, _ = angles.principal_axes(np.concatenate(bases), pca_components)
+    if not len(axes):
+        raise InputError("The features of every training frame are zero.")
+    reduced = (angles.pad(bases) @ axes.T).astype(np.float64)
+    projection = (canonical_map(reduced, gallery.labels, **solver) @ axes).astype(np.float32)
+    mapping = MappedSubspaces(geometry.n_components, projection)
+    mapped = Gallery(list(map(mapping.mapped, gallery.summaries)), gallery.labels)
+    return keep(mapped, features=features, geometry=geometry) | {"projection": projection}
+
+
+def patch_scatters(
+    patches: list[np.ndarray], labels: np.ndarray, n_rivals: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """MDA's scatters, of pairs of frames in neighbouring patches of two subjects, and in one patch.
+
+    Both follow from each patch's size, mean and scatter.
+    """
+    sizes = np.array(list(map(len, patches)))
+    rows, patch = np.concatenate(patches), np.repeat(np.arange(len(patches)), sizes)
+    means, _ = group_means(rows, patch)
+    residuals = rows - means[patch]
+    rivals = neighbor_graph(means, n_rivals, labels).sign()
+    between = pair_scatter(means, rivals * sizes * sizes[:, None])
+    between += (residuals.T * (rivals @ sizes)[patch]) @ residuals
+    return between, (residuals.T * sizes[patch]) @ residuals
+
+
+def _reduced_patches(
+    rows: np.ndarray, sizes: np.ndarray, basis: Basis, geometry: Patches
+) -> list[Summary]:
+    summaries = map(geometry.summarize, np.split(rows, np.cumsum(sizes)[:-1]))
+    return [[patch @ basis.components.T for patch in summary] for summary in summaries]
+
+
+def learn_mda(
+    described: Blocks,
+    basis: Node,
+    *,
+    features: Features,
+    geometry: Patches,
+    n_components: int,
+    n_rivals: int,
+    shrinkage: float,
+) -> Fitted:
+    """Patches are found among the full features, and separated among the principal components."""
+    pairs = zip(described.nodes, described.batches, strict=True)
+    parts = compute(
+        task("patches", _reduced_patches, n, b.sizes, basis, geometry) for n, b in pairs
+    )
+    summaries = [summary for part in parts for summary in part]
+    labels = np.unique(described.sets.subjects, return_inverse=True)[1]
+    patches = [patch for summary in summaries for patch in summary]
+    scatters = patch_scatters(patches, np.repeat(labels, list(map(len, summaries))), n_rivals)
+    directions = discriminants(*scatters, n_components, shrinkage).astype(np.float32)
+    mapping = MappedPatches(geometry.n_neighbors, geometry.nonlinearity, directions)
+    gallery = Gallery(list(map(mapping.mapped, summaries)), labels)
+    projection = directions @ compute([basis])[0].components
+    return keep(gallery, features=features, geometry=geometry) | {"projection": projection}
+
+
+def compare_gallery(gallery: Gallery, *, geometry: Geometry) -> np.ndarray:
+    nodes = blocks(gallery.summaries, geometry)
+    return all_pairs(geometry.compare, nodes, nodes)
+
+
+def learn_cdl(gallery: Gallery, kernel: np.ndarray, *, shrinkage: float, **settings: Any) -> Fitted:
+    """Kernel LDA: LDA of the sets' coordinates in the span of the centred kernel."""
+    offsets = kernel.mean(axis=0)
+    values, vectors = np.linalg.eigh(kernel - offsets - offsets[:, None] + offsets.mean())
+    kept = values > 1e-7 * max(values[-1], 1)
+    if not kept.any():
+        raise InputError("CDL needs sets whose covariances differ, so of two frames or more.")
+    roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    scatters = class_scatters(vectors * roots, gallery.labels)
+    directions = discriminants(*scatters, gallery.labels.max(), shrinkage)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    projection = directions @ (vectors / roots).T
+    projection -= projection.mean(axis=1, keepdims=True)  # centres a probe's row of the kernel
+    learned = {"offsets": offsets, "projection": projection}
+    return keep(gallery, **settings) | learned | {"points": embed_cdl(learned, kernel)}
+
+
+def embed_cdl(fitted: Fitted, kernel: np.ndarray) -> np.ndarray:
+    """Points shaped (sets, 1, 1 + dimensions), in the form of `embed_lmkml`."""
+    points = (kernel - fitted["offsets"]) @ fitted["projection"].T
+    return np.column_stack([np.ones(len(points)), points])[:, None]
+
+
+def _logits(kernels: np.ndarray, gating: np.ndarray) -> np.ndarray:
+    """(sets, kernels). Each row of `gating` is a bias, then a weight for each training set."""
+    return np.einsum("pij,pj->ip", kernels, gating[:, 1:]) + gating[:, 0]
+
+
+def _gates(kernels: np.ndarray, gating: np.ndarray) -> np.ndarray:
+    return softmax(_logits(kernels, gating), axis=1)
+
+
+def _gaussian(squared: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(np.exp(-squared / widths).transpose(2, 0, 1))
+
+
+def embed_lmkml(fitted: Fitted, squared: np.ndarray) -> np.ndarray:
+    """For each set and kernel: the gate, then the point."""
+    kernels = _gaussian(squared, fitted["widths"])
+    points = (kernels @ fitted["projection"].T).swapaxes(0, 1)
+    return np.dstack([_gates(kernels, fitted["gating"]), points])
+
+
+def gated_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Σₚ ηₚ(i) ηₚ(j) ‖pointₚ(i) − pointₚ(j)‖² for all i and j."""
+    return sum(
+        np.outer(a[:, 0], b[:, 0]) * squared_distances(a[:, 1:], b[:, 1:])
+        for a, b in zip(left.swapaxes(0, 1), right.swapaxes(0, 1), strict=True)
+    )  # type: ignore[return-value]
+
+
+def learn_lmkml(
+    gallery: Gallery,
+    squared: np.ndarray,
+    *,
+    n_components: int,
+    max_iter: int,
+    learning_rate: float,
+    **settings: Any,
+) -> Fitted:
+    """Raise J = mean distance between subjects − mean distance within, by U and gates in turn."""
+    widths = np.maximum(squared.mean(axis=(0, 1)), 1e-12)
+    kernels = _gaussian(squared, widths)
+    other = gallery.labels[:, None] != gallery.labels
+    same = ~other & ~np.eye(len(other), dtype=bool)
+    contrast = other / other.sum() - same / max(same.sum(), 1)
+    # WᵀW = I for directions W that combine the training sets' features by the rows of U.
+    lengths = kernels.mean(axis=0) + 1e-3 * np.eye(len(other))
+    gating, objective = np.zeros((len(kernels), len(other) + 1)), []
+    for iteration in range(max_iter + 1):
+        gates = _gates(kernels, gating)
+        pairs = zip(kernels, gates.T, strict=True)
+        contrasts = sum(2 * pair_scatter(k, contrast * np.outer(g, g)) for k, g in pairs)
+        values, vectors = eigh(contrasts, lengths)
+        kept = np.clip(np.count_nonzero(values > 1e-9 * values[-1]), 1, n_components)
+        projection = np.ascontiguousarray(vectors[:, -kept:].T)
+        objective.append(float(values[-kept:].sum()))
+        if iteration == max_iter:
+            break
+        pairs = zip(kernels @ projection.T, gates.T, strict=True)
+        by_gate = np.column_stack([(contrast * squared_distances(p, p)) @ g for p, g in pairs])
+        by_logit = gates * (by_gate - (gates * by_gate).sum(axis=1, keepdims=True))
+        gradient = np.column_stack(
+            [by_logit.sum(axis=0), np.einsum("pij,ip->pj", kernels, by_logit)]
+        )
+        reach = np.abs(_logits(kernels, gradient)).max()
+        gating += learning_rate / (reach or 1) * gradient
+    learned = {"widths": widths, "gating": gating, "projection": projection}
+    points = embed_lmkml(learned, squared)
+    return keep(gallery, **settings) | learned | {"points": points, "objective": objective}

@@ -1,0 +1,145 @@
+"""The still-to-video methods of the SDA paper's Table 3. docs/baselines.md gives their formulas."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.errors import InputError
+from sfdl_dask.methods import parameters as check
+from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.baselines import embeddings
+from sfdl_dask.methods.baselines.embeddings import STILL, Criterion
+from sfdl_dask.methods.baselines.geometries import Directions
+from sfdl_dask.methods.baselines.pairwise import all_pairs, some_pairs, summarized
+from sfdl_dask.methods.blocks import descriptor_stage
+from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.pca import pca_stage, projection_stage
+from sfdl_dask.methods.stages import Stage
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Embedding(Method):
+    """PCA, a learned linear map, and cosines."""
+
+    descriptor: str = "pixels"
+    frame_size: tuple[int, int] | None = None
+    pca_components: int = 200
+    n_components: int = 100
+    shrinkage: float = 1e-3
+    pooling: str = "mean"
+
+    @classmethod
+    def paper(cls, **params: Any) -> Self:
+        """The frame size, dimensions and matching rule that the SDA paper gives for SDA."""
+        sizes = {"frame_size": (120, 96), "pca_components": 1400, "n_components": 800}
+        return cls(**{**sizes, "pooling": "closest", **params})
+
+    def _criterion(self, sets: Sets) -> Criterion:
+        raise NotImplementedError
+
+    def _plan(self, sets: Sets) -> Stage:
+        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
+        described, criterion = descriptor_stage(sets, features), self._criterion(sets)
+        basis = pca_stage(described, check.whole("pca_components", self.pca_components))
+        frames = Stage("points", embeddings.gather, projection_stage(described, basis))
+        return Stage(
+            self.name,
+            embeddings.embed,
+            Stage(f"{self.name} scatters", embeddings.find_scatters, frames, criterion=criterion),
+            basis,
+            features=features,
+            n_components=check.whole("n_components", self.n_components),
+            shrinkage=check.number("shrinkage", self.shrinkage, positive=True),
+            by_eigenvalue=criterion.by_eigenvalue,
+            pooling=check.choice("pooling", self.pooling, ("mean", "closest")),
+        )
+
+    def _parts(self, which_map: int) -> tuple[Features, Directions]:
+        fitted = self.fitted
+        geometry = Directions(fitted["mean"], fitted["projections"][which_map], fitted["pooling"])
+        return Features(**fitted["features"]), geometry
+
+    def match(self, gallery: Any, probes: Any) -> np.ndarray:
+        """Cosines shaped (probes, gallery), for people whom training need not have seen."""
+        stills, videos = self._parts(0), self._parts(-1)
+        sides = summarized(as_sets(probes), *videos), summarized(as_sets(gallery), *stills)
+        return all_pairs(videos[1].compare, *sides)
+
+
+class _OneMap(_Embedding):
+    def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
+        """What `match` would give for each pair of positions in `sets`."""
+        return some_pairs(*check.pairs(as_sets(sets), pairs), *self._parts(0))
+
+
+def _require_both_kinds(sets: Sets, method: str) -> None:
+    still = sets.scenarios == STILL
+    if not np.isin(sets.subjects[still], sets.subjects[~still]).any():
+        raise InputError(
+            f"{method} needs subjects with both a video and a set whose scenario is {STILL!r}."
+        )
+
+
+class LDA(_OneMap):
+    """Fisherfaces (Belhumeur, Hespanha and Kriegman, 1997)."""
+
+    name = "lda"
+
+    def _criterion(self, sets: Sets) -> Criterion:
+        return embeddings.Fisher()
+
+
+class LPP(_OneMap):
+    """Locality preserving projections (He and Niyogi, 2004), on each subject's own frames."""
+
+    name = "lpp"
+
+    def _criterion(self, sets: Sets) -> Criterion:
+        return embeddings.Locality()
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LFDA(_OneMap):
+    """Local Fisher discriminant analysis (Sugiyama, 2007)."""
+
+    n_neighbors: int = 7
+
+    name = "lfda"
+
+    def _criterion(self, sets: Sets) -> Criterion:
+        return embeddings.LocalFisher(check.whole("n_neighbors", self.n_neighbors))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CDEF(_Embedding):
+    """Common discriminant feature extraction (Lin and Tang, 2006).
+
+    `match` sends the gallery through the stills' map, and the probes through the videos' map.
+    """
+
+    n_neighbors: int = 5
+    locality_weight: float = 0.1
+
+    name = "cdef"
+
+    def _criterion(self, sets: Sets) -> Criterion:
+        _require_both_kinds(sets, "CDEF")
+        return embeddings.Coupled(
+            check.whole("n_neighbors", self.n_neighbors),
+            check.number("locality_weight", self.locality_weight),
+        )
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PaLoLDA(_OneMap):
+    """Partial and local LDA (after Huang et al., 2012): near pairs and mixed pairs weigh more."""
+
+    same_kind_weight: float = 0.1
+
+    name = "palo-lda"
+
+    def _criterion(self, sets: Sets) -> Criterion:
+        _require_both_kinds(sets, "PaLo-LDA")
+        return embeddings.PartialLocal(check.number("same_kind_weight", self.same_kind_weight))
