@@ -1,5 +1,9 @@
 """`sfdl evaluate`"""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -7,6 +11,7 @@ from typer import Argument, Option
 from sfdl_dask.cli import options
 from sfdl_dask.cli.output import print_json, print_table, printable
 from sfdl_dask.cli.running import running
+from sfdl_dask.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,7 +55,7 @@ def evaluate(
     ] = None,
     seed: options.Seed = 0,
     results: Annotated[
-        str | None, Option(metavar="DIR", help="Save folds here, to resume and to report.")
+        str | None, Option(metavar="DIR", help="Keep the folds here, for `sfdl report`.")
     ] = None,
     checkpoint: options.Checkpoint = None,
     time_limit: options.TimeLimit = None,
@@ -71,12 +76,33 @@ def evaluate(
         train_subjects=train_subjects,
     )  # fmt: skip
     point = Point(design.estimator(method, preset, given), given)
-    with running(workers, scheduler, cluster, time_limit):
+    job = design.key, method, point.estimator.get_params(), conditions, fold
+    with (
+        _resumable(results or checkpoint, job) as folder,
+        running(workers, scheduler, cluster, time_limit),
+    ):
         cells = evaluate_design(
-            design, point, conditions, fold, preset=preset, results=results or checkpoint,
+            design, point, conditions, fold, preset=preset, results=folder,
             checkpoint=checkpoint if results else None,
         )  # fmt: skip
     print_evaluation(cells, as_json)
+
+
+@contextmanager
+def _resumable(given: str | None, job: object) -> Iterator[str | None]:
+    """The folder that the user gave, or else one that stays only if the job is cut short."""
+    from sfdl_dask.runtime.storage import digest
+
+    if given or not os.access(".", os.W_OK):
+        yield given
+        return
+    folder = f"evaluate-{digest(job)[:12]}.checkpoint"
+    try:
+        yield folder
+    except InputError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def percent(share: float | None) -> str:

@@ -24,6 +24,9 @@ def sweep(
         bool, Option("--dry-run", help="Show the work and its predicted cost, and stop.")
     ] = False,
     csv: Annotated[str | None, Option(metavar="FILE", help="Also write the cells as CSV.")] = None,
+    report: Annotated[
+        str | None, Option(metavar="FILE", help="Also write a report: .html, .md, .tex or .csv.")
+    ] = None,
     checkpoint: options.Checkpoint = None,
     time_limit: options.TimeLimit = None,
     workers: options.Workers = None,
@@ -46,11 +49,17 @@ def sweep(
         (print_json if as_json else _print_forecast)(forecast(plan, results))
         return
     ResultsFolder(results).check()  # before a cluster is started for nothing
+    if report:
+        from sfdl_dask.report import write
+
+        write.check_destination(report)
     with running(workers, scheduler, cluster, time_limit):
         cells = run_sweep(plan, settings.source, results, checkpoint)
     (print_json if as_json else _print_rows)(summarize(cells))
     if csv:
         to_csv(cells, csv)
+    if report:
+        write.write_report([results], report)
     if cells.attrs["failed"]:
         note("\n".join(["Some cells failed. A rerun tries them again.", *cells.attrs["errors"]]))
         raise Exit(CELLS_FAILED)

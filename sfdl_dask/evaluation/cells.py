@@ -26,6 +26,7 @@ class StageGraph:
 
     def __init__(self, cells: Iterable[Cell]) -> None:
         self.stages: dict[str, Stage] = {}  # each comes after its own inputs
+        self._needs: dict[str, list[Stage]] = {}
         self.last = {cell.key: cell.fit for cell in cells if isinstance(cell.fit, Stage)}
         for stage in self.last.values():
             self._add(stage)
@@ -46,6 +47,8 @@ class StageGraph:
 
     def needs(self, cell: Cell) -> list[Stage]:
         """The cell's stages, in an order in which they can run."""
+        if cell.key in self._needs:
+            return self._needs[cell.key]
         ordered: dict[str, Stage] = {}
         pending = [self.last[cell.key]]
         while pending:
@@ -56,16 +59,16 @@ class StageGraph:
             else:
                 stage = pending.pop()
                 ordered[stage.key] = stage
-        return list(ordered.values())
+        return self._needs.setdefault(cell.key, list(ordered.values()))
 
     def families(self, cell: Cell) -> tuple[str, ...]:
         loops = (stage for stage in self.needs(cell) if isinstance(stage, Loop))
         return tuple(sorted({loop.family for loop in loops}))
 
     def fits(self, cells: Iterable[Cell]) -> list[list[Cell]]:
-        """The cells in groups that one run of a solver serves."""
+        """The cells in groups that one run of a solver serves, each with its longest run last."""
         groups = defaultdict(list)
         for cell in cells:
             if cell.key in self.last:
                 groups[self.families(cell) or (self.last[cell.key].key,)].append(cell)
-        return list(groups.values())
+        return [sorted(fit, key=lambda cell: len(self.needs(cell))) for fit in groups.values()]

@@ -4,11 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.experiment import Experiment
+from sfdl_dask.data.lists import read_pairs, read_subjects
+from sfdl_dask.data.published import PUBLISHED
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.data.store import open_store
 from sfdl_dask.errors import InputError
@@ -35,13 +38,13 @@ PROTOCOLS: dict[str, Callable[[Material], list[Trial]]] = {
     "pairs": pair_protocols.pair_list,
 }
 _WITH_PAIRS = ("ytf", "pairs")
-_PAPER_ATOMS = {"honda": 20, "mobo": 25, "ytc": 35, "ytf": 40}  # Table 1 of the SFDL paper
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     sets: Sets
-    url: str  # without credentials; "" for sets in memory
+    name: str
+    url: str  # without credentials; "" unless the sets are a whole store
     experiment: Experiment
     protocol: str
     seed: int
@@ -63,6 +66,8 @@ class Design:
     ) -> "Design":
         """`data` is a store's path, a Dataset, or a list of arrays with `labels`."""
         sets, experiment, url = _open(data)
+        name = PurePosixPath(url).name.removesuffix(".zarr") or "sets"
+        url = url if isinstance(data, str | os.PathLike) and labels is scenario is None else ""
         sets = as_sets(sets, labels, scenario)
         implied = "pairs" if pairs else "cox-s2v" if train_subjects is not None else None
         if pairs and experiment.protocol == "ytf":
@@ -82,8 +87,6 @@ class Design:
         if protocol in _WITH_PAIRS:
             given.pairs = _pair_list(given, pairs)
         if isinstance(train_subjects, str | os.PathLike):
-            from sfdl_dask.data.lists import read_subjects
-
             given.train_subjects = read_subjects(train_subjects)
         elif train_subjects is not None:
             given.train_subjects = [str(subject) for subject in train_subjects]
@@ -94,7 +97,7 @@ class Design:
             if not protocol.endswith("kfold"):
                 given.depart(f"The number of folds is set to {n_folds}.")
         trials = PROTOCOLS[protocol](given)
-        return cls(sets, url, experiment, protocol, seed, trials, given.departures)
+        return cls(sets, name, url, experiment, protocol, seed, trials, given.departures)
 
     @cached_property
     def key(self) -> str:
@@ -115,16 +118,25 @@ class Design:
     def estimator(
         self, name: str, preset: str | None = None, params: Mapping[str, Any] | None = None
     ) -> Method:
-        """`params` over the paper's parameters for this data set, if `preset`, and the seed."""
-        paper: dict[str, Any] = {}
-        if preset and name == "sfdl" and self.protocol in _PAPER_ATOMS:
-            paper["n_atoms"] = _PAPER_ATOMS[self.protocol]
-        if preset:
-            paper |= self.experiment.paper.get(name, {})
-        estimator = build(name, preset, paper | dict(params or {}))
-        if hasattr(estimator, "random_state") and "random_state" not in (params or {}):
-            estimator.random_state = self.seed
-        return estimator
+        return estimator_for(self.experiment, self.protocol, self.seed, name, preset, params)
+
+
+def estimator_for(
+    experiment: Experiment,
+    protocol: str | None,
+    seed: int,
+    name: str,
+    preset: str | None = None,
+    params: Mapping[str, Any] | None = None,
+) -> Method:
+    """`params` over the seed and, with a preset, over the paper's parameters for this data."""
+    published = PUBLISHED.get(protocol or experiment.protocol or "")
+    paper = (published.parameters if published else {}) | experiment.paper
+    params = dict(params or {})
+    estimator = build(name, preset, (paper.get(name, {}) if preset else {}) | params)
+    if hasattr(estimator, "random_state") and "random_state" not in params:
+        estimator.random_state = seed
+    return estimator
 
 
 def _open(data: Any) -> tuple[Any, Experiment, str]:
@@ -151,8 +163,6 @@ def _own_protocol(sets: Sets, experiment: Experiment) -> str:
 
 def _pair_list(given: Material, path: Location | None) -> Pairs | None:
     if path:
-        from sfdl_dask.data.lists import read_pairs
-
         listed = read_pairs(path)
     elif given.experiment.pair_lists:
         listed = next(iter(given.experiment.pair_lists.values()))

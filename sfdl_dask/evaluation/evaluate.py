@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.conditions import Conditions
 from sfdl_dask.evaluation.design import Design
-from sfdl_dask.evaluation.planning import Plan, Point, store_name
+from sfdl_dask.evaluation.planning import Plan, Point
 from sfdl_dask.evaluation.running import run
 from sfdl_dask.methods.base import Method
 from sfdl_dask.runtime.storage import Location
@@ -69,7 +69,7 @@ def evaluate_design(
     """A sweep of one point, in which an error is raised instead of recorded."""
     plan = Plan()
     plan.add(
-        design, [point], conditions, store=store_name(design.url), label=point.estimator.name,
+        design, [point], conditions, store=design.name, label=point.estimator.name,
         preset=preset, folds=None if fold is None else [fold],
     )  # fmt: skip
     for cell in plan.cells.values():

@@ -18,6 +18,7 @@ from sfdl_dask.evaluation.cells import Cell, StageGraph
 from sfdl_dask.evaluation.placement import Capacity, capacity, cost_of, should_spread
 from sfdl_dask.evaluation.steps import Failure, Steps
 from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.methods.memo import Memo
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import check_fits
 from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, share, task
@@ -161,7 +162,12 @@ def _nodes(
                 alone.inputs = ()  # or each task would carry all the stages before it
                 inputs = map(node, graph.inputs[stage.key])
                 nodes[stage.key] = task(stage.name, steps.stage, alone, *inputs)
+    tests = Counter(cell.trial.key for cell in cells)
+    memos = {key: task("memo", Memo) if count > 1 else None for key, count in tests.items()}
     return [
-        task("cell", tester(cell), cell.estimator, node(cell.trial), node(graph.last[cell.key]))
+        task(
+            "cell", tester(cell), cell.estimator, node(cell.trial), node(graph.last[cell.key]),
+            memos[cell.trial.key],
+        )
         for cell in cells
-    ]
+    ]  # fmt: skip

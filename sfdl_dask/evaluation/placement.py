@@ -32,8 +32,8 @@ def capacity() -> Capacity:
 
 
 def cost_of(fit: list[Cell]) -> Cost:
-    """Cells that share a run of the solver cost what the dearest of them does."""
-    return max(cell.estimator.cost(cell.trial.train) for cell in fit)
+    """Cells that share a run of the solver cost what the longest of them does."""
+    return fit[-1].estimator.cost(fit[-1].trial.train)
 
 
 def should_spread(costs: list[Cost], room: Capacity) -> list[bool]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from sfdl_dask.errors import InputError
@@ -37,9 +36,10 @@ class Plan:
 
     @classmethod
     def of(cls, config: Config) -> "Plan":
-        plan, names = cls(), [store_name(url) for url in config.stores]
-        for url, name in zip(config.stores, names, strict=True):
-            design = Design.of(url, **config.design)
+        plan, designs = cls(), [Design.of(url, **config.design) for url in config.stores]
+        names = [design.name for design in designs]
+        for design in designs:
+            store = design.url if names.count(design.name) > 1 else design.name
             for entry in config.methods:
                 points = [
                     Point(design.estimator(entry.name, entry.preset, p), p) for p in entry.points
@@ -47,8 +47,7 @@ class Plan:
                 for conditions in config.conditions:
                     plan.add(
                         design, points, conditions, folds=config.folds, select=config.select,
-                        store=design.url if names.count(name) > 1 else name, label=entry.label,
-                        preset=entry.preset,
+                        store=store, label=entry.label, preset=entry.preset,
                     )  # fmt: skip
         return plan
 
@@ -121,10 +120,6 @@ class Plan:
         key = digest(estimator_key, trial.key, getattr(fit, "key", None))
         self.cells.setdefault(key, Cell(key, estimator, trial, fit))
         return key
-
-
-def store_name(url: str) -> str:
-    return PurePosixPath(url.partition("?")[0]).name.removesuffix(".zarr") or "sets"
 
 
 def _resolved(

@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -15,13 +16,15 @@ from distributed import KilledWorker
 
 from sfdl_dask.errors import InputError, Interrupted
 from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.methods.memo import Memo, remembering
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
 from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.storage import without_secrets
 
 CHECKPOINT_SECONDS = 2
-_RESUME_ATTEMPTS = 4
+_ATTEMPTS = 4
+_FOLDER_TROUBLE = (errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR, errno.ESTALE, errno.EROFS)
 
 # Faults of the machines, which say nothing about a cell.
 _NOT_THE_CELLS = (OSError, KilledWorker, CancelledError)
@@ -59,8 +62,11 @@ class Steps:
     def stage(self, stage: Stage, *inputs: Any) -> Timed | Failure:
         return self.attempt(self._run, stage, *inputs)
 
-    def test(self, estimator: Any, trial: Trial, fit: Timed | Failure) -> dict[str, Any] | Failure:
-        return self.attempt(_test, estimator, trial, fit)
+    def test(
+        self, estimator: Any, trial: Trial, fit: Timed | Failure, memo: Memo | None = None
+    ) -> dict[str, Any] | Failure:
+        with remembering(memo):
+            return self.attempt(_test, estimator, trial, fit)
 
     def attempt(self, function: Callable[..., Any], *args: Any) -> Any:
         for arg in args:
@@ -98,21 +104,27 @@ class Steps:
         return Timed(value, seconds | {stage.key: time.perf_counter() - started})
 
     def _run_resumably(self, loop: Loop, values: list[Any]) -> Any:
-        """Another job on the same fit removes a checkpoint once it has a later one: take that.
+        """Try again when a checkpoint cannot be used.
 
-        Checkpoints that still cannot be read are damaged, and the loop starts again.
+        Another job on the same fit removes a checkpoint once it has a later one, which serves as
+        well. One that stays unreadable is damaged, and is dropped. If new ones fail too, the
+        workers do not share the folder.
         """
         with checkpointing(f"{self.checkpoints}/{loop.family}", interval=CHECKPOINT_SECONDS):
-            for _ in range(_RESUME_ATTEMPTS):
+            for attempt in range(1, _ATTEMPTS + 1):
+                if attempt == _ATTEMPTS:
+                    self.clear(loop.family)
                 try:
                     return loop.run(*values)
-                except InputError:
+                except (InputError, FileNotFoundError, PermissionError):
                     continue
                 except OSError as error:
-                    if not isinstance(error, FileNotFoundError) and error.errno != errno.ENOTEMPTY:
+                    if error.errno not in _FOLDER_TROUBLE:
                         raise
-            self.clear(loop.family)
-            return loop.run(*values)
+        logging.getLogger(__name__).warning(
+            "A fit runs without checkpoints: give --checkpoint a place that all workers can write."
+        )
+        return loop.run(*values)
 
     def clear(self, family: str) -> None:
         if self.checkpoints:

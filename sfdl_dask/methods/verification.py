@@ -12,7 +12,7 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.threads import one_blas_thread
 
-_SHRINKAGE = 1.0  # added to the within-person scatter, in mean eigenvalues
+SHRINKAGE = 1.0  # added to the within-person scatter, in mean eigenvalues
 
 
 class Sild(NamedTuple):
@@ -34,7 +34,7 @@ class Sild(NamedTuple):
         differences = points[pairs[:, 0]] - points[pairs[:, 1]]
         with one_blas_thread():
             within, between = (d.T @ d / len(d) for d in (differences[same], differences[~same]))
-            ridge = _SHRINKAGE * (np.trace(within) or 1.0) / len(within) * np.eye(len(within))
+            ridge = SHRINKAGE * (np.trace(within) or 1.0) / len(within) * np.eye(len(within))
             ratios, directions = scipy.linalg.eigh(between + ridge, within + ridge)
         kept = max(int(np.sum(ratios > 1 + 1e-9)), 2)
         return cls(points[np.unique(pairs)].mean(axis=0), directions[:, -kept:])

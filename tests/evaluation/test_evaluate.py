@@ -7,7 +7,9 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate
 from sfdl_dask.data.sets import as_sets
+from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation.design import Design
+from sfdl_dask.evaluation.folder import ResultsFolder
 
 SMALL = {"n_atoms": 3, "n_components": 12, "max_iter": 2}
 
@@ -102,3 +104,24 @@ def test_a_stores_own_protocol_parameters_and_departures(tmp_path):
     assert design.estimator("sfdl", "paper", {"n_atoms": 2}).n_atoms == 2
     assert design.estimator("sfdl").get_params() == SFDL(random_state=4).get_params()
     assert Design.of(as_sets(sets), protocol="mobo").estimator("sfdl", "paper").n_atoms == 25
+
+
+def test_an_interrupted_command_continues_and_then_tidies_up(
+    sfdl, scripted, clips, tmp_path, monkeypatch
+):
+    (here := tmp_path / "here").mkdir()
+    monkeypatch.chdir(here)
+    command = "evaluate", clips, "--method", "scripted", "--set", f"log={scripted.log}"
+    saving = ResultsFolder.save_cell
+
+    def save_one(folder, record):
+        if not any(here.glob("*/cells/*")):
+            saving(folder, record)
+        raise Interrupted
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ResultsFolder, "save_cell", save_one)
+        assert sfdl(*command).status == 75
+    resumed = sfdl(*command)
+    assert resumed.status == 0 and "1/3 already done" in resumed.err
+    assert not any(here.iterdir())

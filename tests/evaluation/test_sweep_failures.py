@@ -1,0 +1,122 @@
+"""Sweeps on real processes that are killed, stopped, or run side by side."""
+
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import dask
+
+from sfdl_dask import open_results, sweep
+from sfdl_dask.evaluation import steps
+from sfdl_dask.runtime.cluster import local_cluster
+
+# Checkpoints after every iteration let the fits be short.
+COMMAND = """
+from sfdl_dask.evaluation import steps
+steps.CHECKPOINT_SECONDS = 0
+from sfdl_dask.cli.main import main
+main()
+"""
+
+
+def write_sweep(folder, store, grid, folds="[0, 1, 2]"):
+    (folder / "grid.toml").write_text(f"""stores = ['{store}']
+        folds = {folds}
+        [[method]]
+        name = "sfdl"
+        preset = "paper"
+        set = {{ n_atoms = 2, n_components = 8, frame_size = "8x8", tol = 0 }}
+        grid = {{ {grid} }}""")
+    return folder / "grid.toml"
+
+
+@contextmanager
+def started(*args, until):
+    """The command as a process of its own, once `until()` is true."""
+    with subprocess.Popen([sys.executable, "-c", COMMAND, *map(str, args)]) as process:
+        try:
+            deadline = time.monotonic() + 180
+            while not until():
+                assert process.poll() is None and time.monotonic() < deadline
+                time.sleep(0.01)
+            yield process
+        finally:
+            process.kill()
+
+
+def same_figures(first, second):
+    return all(first[name].equals(second[name]) for name in ("status", "score", "objective"))
+
+
+def test_a_sweep_killed_with_sigkill_resumes_without_redoing_cells(clips, tmp_path):
+    file = write_sweep(tmp_path, clips, "graph_weight = [0.5, 1, 2], max_iter = [2, 4]")
+    out = tmp_path / "out"
+    with started("sweep", file, out, until=lambda: any(out.glob("cells/*.json"))):
+        pass
+    saved = {path: path.stat().st_mtime_ns for path in out.glob("cells/*.json")}
+    killed = open_results(out)
+    assert (killed.done, killed.failed, killed.missing) == (len(saved), 0, 18 - len(saved))
+    assert killed.missing
+
+    resumed, kept = sweep(file, out), killed.status == "done"
+    assert resumed.finished[kept].equals(killed.finished[kept])
+    assert saved == {path: path.stat().st_mtime_ns for path in saved}
+    assert same_figures(resumed, sweep(file, tmp_path / "undisturbed"))
+
+
+def test_sigterm_leaves_fits_inside_tasks_resumable(clips, tmp_path, monkeypatch):
+    file = write_sweep(tmp_path, clips, "graph_weight = [0.5, 1], max_iter = [60]", folds="[0]")
+    out = tmp_path / "out"
+
+    def iterations():
+        return [int(record.parent.name) for record in out.glob("checkpoints/*/*/*/record.json")]
+
+    def under_way():
+        try:
+            return max(iterations(), default=0) >= 3
+        except FileNotFoundError:  # a later checkpoint has just replaced it
+            return False
+
+    with started("sweep", file, out, until=under_way) as process:
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 75
+    reached = max(iterations())
+    assert 3 <= reached < 60 and open_results(out).missing == 2
+
+    undisturbed, reported = sweep(file, tmp_path / "undisturbed"), []
+    monkeypatch.setattr(
+        "sfdl_dask.methods.sfdl.solver.report", lambda _, done, *__: reported.append(done)
+    )
+    assert same_figures(sweep(file, out), undisturbed)
+    assert len(reported) <= 2 * 61 - reached
+    assert not any(out.glob("checkpoints/*"))
+
+
+def test_two_jobs_on_one_folder_agree(clips, tmp_path, monkeypatch):
+    file = write_sweep(tmp_path, clips, "graph_weight = [0.5, 1], max_iter = [8]", folds="[0, 1]")
+    alone = sweep(file, tmp_path / "alone")
+    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+    with ThreadPoolExecutor(2) as jobs:
+        both = list(jobs.map(sweep, [file] * 2, [tmp_path / "out"] * 2))
+    assert all(same_figures(cells, alone) for cells in (*both, open_results(tmp_path / "out")))
+
+
+def test_one_worker_neither_deadlocks_nor_fails_a_cell_by_dying(scripted, tmp_path):
+    config = scripted({"trouble": ["die", ""], "seconds": [0.01]})
+    large = {**config["method"][0], "label": "large", "grid": {"pull": 0.1, "seconds": 1000}}
+    config["method"].append(large)
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), local_cluster(1):
+        cells = sweep(config, tmp_path / "out")
+    assert len(scripted.events("death")) == 1
+    assert (cells.done, cells.failed, cells.missing) == (9, 0, 0)
+
+
+def test_small_fits_run_on_both_workers(scripted, client, tmp_path):
+    cells = sweep(
+        scripted({"pull": [i / 100 for i in range(12)], "max_iter": 30}), tmp_path / "out"
+    )
+    assert len({event["pid"] for event in scripted.events("iteration")}) == 2
+    assert len(scripted.events("centres")) == 3 and set(cells.cores.to_numpy()) == {1}
