@@ -83,9 +83,9 @@ def _parameter(name: str, parameters: list[Record]) -> np.ndarray:
     return _text([_as_text(own[name]) if name in own else "" for own in parameters])
 
 
-def _padded(rows: Sequence[Sequence[Any]]) -> np.ndarray:
+def _padded(rows: Sequence[Sequence[Any]], width: int = 0) -> np.ndarray:
     is_text = any(isinstance(row[0], str) for row in rows if row)
-    shape = len(rows), max(map(len, rows), default=0)
+    shape = len(rows), max([width, *map(len, rows)])
     table = np.full(shape, "", object) if is_text else np.full(shape, np.nan)
     for i, row in enumerate(rows):
         table[i, : len(row)] = row
@@ -140,8 +140,9 @@ def as_dataset(groups: list[Record], records: Mapping[str, Record], role: str) -
         "versions": _text([json.dumps(cell.get("versions", {})) for cell in cells]),
     }
     variables: dict[str, Any] = {name: ("cell", column) for name, column in columns.items()}
+    width = max((len(column) for own in items for column in own.values()), default=0)
     for name in _union(items):
-        variables[name] = ("cell", "item"), _padded([own.get(name, ()) for own in items])
+        variables[name] = ("cell", "item"), _padded([own.get(name, ()) for own in items], width)
     if (objective := _padded([cell.get("objective", ()) for cell in cells])).size:
         variables["objective"] = ("cell", "iteration"), objective
     coordinates: dict[str, Any] = {n: ("cell", v) for n, v in _coordinates(found).items()}

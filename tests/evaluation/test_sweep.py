@@ -202,3 +202,10 @@ def test_parameters_are_coordinates(scripted, clips, tmp_path):
 )
 def test_fits_spread_when_cores_would_idle_or_memory_run_out(costs, cores, expected):
     assert should_spread(costs, Capacity(cores, 4e9)) == expected
+
+
+def test_one_folder_holds_every_kind_of_task(scripted, clips, tmp_path):
+    out, protocols = tmp_path / "out", ("honda", "ytf", "cox-s2v")
+    apart = [summarize(sweep(scripted({}, protocol=name), out))[0] for name in protocols]
+    assert [row["task"] for row in apart] == ["identification", "verification", "matching"]
+    assert summarize(open_results(out)) == apart
