@@ -1,5 +1,6 @@
 """Preparing clips in parallel, a batch to a task, with bounded memory on the client."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.clips import Clip, Prepared, Unreadable
-from sfdl_dask.data.parts import Part, StoredSet, read_stored, write_part
+from sfdl_dask.data.parts import Part, StoredSet, out_of_sight, read_stored, write_part
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.store import PARTS, read_group, write_group
 from sfdl_dask.errors import InputError
@@ -41,7 +42,8 @@ def _batch_frames(clips: Iterable[Clip], recipe: Recipe) -> int:
     if recipe.crop == "detect":
         return BATCH_FRAMES_TO_SEARCH
     total = sum(clip.content.length for clip in clips) if isinstance(clips, list) else 1 << 20
-    return min(max(1 << (total // 16).bit_length(), FEWEST_FRAMES), BATCH_FRAMES)
+    fitting = BATCH_BYTES // math.prod(recipe.size or (1,))
+    return min(max(1 << (total // 16).bit_length(), FEWEST_FRAMES), BATCH_FRAMES, fitting)
 
 
 def in_batches(
@@ -51,6 +53,7 @@ def in_batches(
     frames = _batch_frames(clips, recipe)
     client = current_client()
     threads = sum(client.nthreads().values()) if client else os.cpu_count()
+    done, total = 0, len(clips) if isinstance(clips, Sized) else None
 
     def share_of_batch(clip: Clip) -> float:
         if clip.content.held_bytes:
@@ -68,7 +71,6 @@ def in_batches(
             done += len(batch)
             report("Reading sets", done, total, "" if total else f"{done} so far")
 
-    done, total = 0, len(clips) if isinstance(clips, Sized) else None
     running: list[Any] = []
     for wave in _runs(_runs(clips, share_of_batch), share_of_wave):
         started = [(batch, task("ingest", work, batch, recipe, *args)) for batch in wave]
@@ -93,7 +95,7 @@ def prepare_batch(clips: list[Clip], recipe: Recipe, skip_bad: bool) -> list[Pre
 def store_batch(clips: list[Clip], recipe: Recipe, store: str, skip_bad: bool) -> Receipt:
     """Write a batch's frames and then its receipt, unless an earlier run has done so."""
     if read_group(store) is None:
-        raise InputError("A worker cannot see the store. Every worker needs it at the same place.")
+        raise out_of_sight(store)
     key = digest(PREPARATION, recipe, [clip.content.fingerprint() for clip in clips])
     receipt = read_group(f"{store}/{PARTS}/{key}")
     if receipt and _reusable(receipt, store, skip_bad):

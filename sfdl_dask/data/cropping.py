@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from sfdl_dask.data.clips import Prepared
 from sfdl_dask.data.detection import detect
 from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
-from sfdl_dask.data.tracking import Point, Sighting, follow
+from sfdl_dask.data.tracking import THUMBNAIL, Point, Sighting, follow
 from sfdl_dask.errors import InputError
 
 Size = tuple[int, int]
@@ -36,8 +37,8 @@ class Box(NamedTuple):
         """The box that Viola-Jones typically draws around these eyes, turned to level them."""
         (x0, y0), (x1, y1) = sorted((first, second))
         dx, dy = x1 - x0, y1 - y0
-        side = 2.5 * math.hypot(dx, dy)
-        x, y = (x0 + x1) / 2 - 0.3 * dy, (y0 + y1) / 2 + 0.3 * dx
+        side = 2.6 * math.hypot(dx, dy)
+        x, y = (x0 + x1) / 2 - 0.26 * dy, (y0 + y1) / 2 + 0.26 * dx
         return cls(x, y, side, side, math.degrees(math.atan2(dy, dx)))
 
     def scaled(self, factor: float) -> "Box":
@@ -99,19 +100,32 @@ def cut(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
     return level[reach : reach + height, reach : reach + width]
 
 
-def resized(patches: list[np.ndarray], size: Size) -> np.ndarray:
-    frames = np.empty((len(patches), *size), np.uint8)
-    shapes = defaultdict(list)
-    for i, patch in enumerate(patches):
-        shapes[patch.shape].append(i)
-    for shape, members in shapes.items():
-        stacked = np.array([patches[i] for i in members])
-        if shape != size:
-            from sfdl_dask.kernels.images import resize
+@lru_cache(maxsize=1024)
+def _weights(full: int, step: int, target: int) -> np.ndarray:
+    """Resampling to `target` pixels from `full` pixels that were averaged `step` at a time."""
+    from sfdl_dask.kernels.images import _resampling_weights
 
-            stacked = resize(stacked, size)
+    return np.add.reduceat(_resampling_weights(full, target), range(0, full, step), axis=1)
+
+
+def resized(patches: list[np.ndarray], size: Size, full: Sequence[Size] = ()) -> np.ndarray:
+    """`full` are the sizes of patches that were decoded small: their last pixels overhang."""
+    frames = np.empty((len(patches), *size), np.uint8)
+    kinds = defaultdict(list)
+    for i, patch in enumerate(patches):
+        kinds[patch.shape, full[i] if full else patch.shape].append(i)
+    for (shape, extent), members in kinds.items():
+        stacked = np.array([patches[i] for i in members])
+        if extent != size:
+            steps = map(_step, extent, shape)
+            rows, columns = map(_weights, extent, steps, size)
+            stacked = np.rint(rows @ stacked.astype(np.float32) @ columns.T)
         frames[members] = stacked
     return frames
+
+
+def _step(full: int, decoded: int) -> int:
+    return -(-full // decoded)
 
 
 def _known_face(picture: Picture, recipe: Recipe, size: Size) -> np.ndarray:
@@ -126,17 +140,17 @@ def _known_face(picture: Picture, recipe: Recipe, size: Size) -> np.ndarray:
         raise needs_a_choice(picture.path, f"{width}x{height} pixels")
     else:
         return picture.pixels
-    return cut(picture.pixels, box.scaled(len(picture.pixels) / height), size)
+    return cut(picture.pixels, box.scaled(1 / _step(height, len(picture.pixels))), size)
 
 
 def _sighting(picture: Picture, recipe: Recipe, size: Size) -> Sighting:
     pixels = picture.pixels
     boxes = [Box(*found) for found in detect(pixels, recipe).tolist()]
     faces = resized([cut(pixels, box, size) for box in boxes], size)
-    looks = resized([cut(pixels, box, (16, 16)) for box in boxes], (16, 16))
+    looks = resized([cut(pixels, box, THUMBNAIL) for box in boxes], THUMBNAIL)
     places = np.array([(box.x, box.y, box.height) for box in boxes]).reshape(-1, 3)
     scale = picture.size[0] / len(pixels)
-    return Sighting(picture.size, resized([pixels], (16, 16))[0], places * scale, looks, faces)
+    return Sighting(picture.size, resized([pixels], THUMBNAIL)[0], places * scale, looks, faces)
 
 
 def crop_faces(
@@ -148,7 +162,7 @@ def crop_faces(
     """
     size = recipe.size or DETECTED_SIZE
     numbers: list[int] = []
-    blocks, pending, pending_pixels = [], [], 0
+    blocks, pending, extents, pending_pixels = [], [], [], 0
     known: list[int] = []
     sightings: dict[int, Sighting] = {}
     for position, picture in enumerate(pictures):
@@ -157,12 +171,13 @@ def crop_faces(
             sightings[position] = _sighting(picture, recipe, size)
             continue
         known.append(position)
-        pending.append(_known_face(picture, recipe, size))
-        pending_pixels += pending[-1].size
+        pending.append(patch := _known_face(picture, recipe, size))
+        extents.append(picture.size if patch is picture.pixels else patch.shape)
+        pending_pixels += patch.size
         if pending_pixels > _PENDING_PIXELS:
-            blocks.append(resized(pending, size))
-            pending, pending_pixels = [], 0
-    frames = np.concatenate([*blocks, resized(pending, size)])
+            blocks.append(resized(pending, size, extents))
+            pending, extents, pending_pixels = [], [], 0
+    frames = np.concatenate([*blocks, resized(pending, size, extents)])
     if not sightings:
         return Prepared(frames, numbers)
 

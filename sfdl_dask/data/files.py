@@ -83,7 +83,7 @@ def listing(folder: Path) -> Listing:
         **dict.fromkeys(VIDEOS, found.videos),
         **dict.fromkeys(ARRAYS, found.arrays),
     }
-    folders = []
+    folders: list[str] = []
     with os.scandir(folder) as entries:
         for entry in entries:
             name = entry.name

@@ -19,16 +19,13 @@ _CHECKED_BYTES = 64 << 20
 
 def describe_store(store: Store) -> dict[str, Any]:
     sets, experiment, record = store.sets, store.experiment, store.record
-    shapes: Counter[str] = Counter()
-    for source in sets.sources:
-        shapes["x".join(map(str, source.shape[1:]))] += source.shape[0]
     faceless = [ingest["frames_without_face"] for ingest in record["ingests"]]
     return {
         "kind": "store",
         "sets": len(sets),
         "subjects": len(set(sets.subjects.tolist()) - {""}),
         "frames": int(sets.sizes.sum()),
-        "frames_by_shape": dict(shapes),
+        "frames_by_shape": {"x".join(map(str, shape)): n for shape, n in sets.frame_shapes.items()},
         "frames_a_set": {
             "fewest": int(sets.sizes.min()),
             "median": float(np.median(sets.sizes)),

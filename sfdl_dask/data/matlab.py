@@ -28,7 +28,7 @@ def load_mat(path: Path, file: IO[bytes] | None = None) -> dict[str, np.ndarray]
 
 
 def _flattened(variables: dict[str, Any]) -> dict[str, np.ndarray]:
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for name, value in variables.items():
         if fields := value.dtype.names:  # a struct array becomes a cell array for each field
             members = {f: value[f].item() if value.size == 1 else value[f] for f in fields}

@@ -1,5 +1,6 @@
 """A store's frame arrays: one writer each, and uncompressed, so that a set is a byte range."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import fsspec
 import numpy as np
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import array_digest, without_secrets
+from sfdl_dask.runtime.storage import array_digest, without_secrets, write_atomically
 
 CHUNK_BYTES = 4 << 20
 
@@ -34,22 +35,35 @@ class Part:
         return math.prod(self.frame_shape) * np.dtype(self.dtype).itemsize
 
 
-def write_part(store: str, path: str, frames: np.ndarray) -> dict[str, Any]:
-    """Write one frame array, and return its entry for the commit record."""
-    import zarr
+def _chunk_key(path: str, chunk: int, frame_shape: Sequence[int]) -> str:
+    return f"{path}/c.{chunk}{'.0' * len(frame_shape)}"
 
+
+def write_part(store: str, path: str, frames: np.ndarray) -> dict[str, Any]:
+    """Write one frame array, and return its entry for the commit record.
+
+    The zarr library would take as long over one array as decoding hundreds of small images does.
+    """
     chunk_frames = math.ceil(len(frames) / math.ceil(frames.nbytes / CHUNK_BYTES))
-    zarr.create_array(
-        f"{store}/{path}",
-        data=frames,
-        chunks=(chunk_frames, *frames.shape[1:]),
-        compressors=None,
-        chunk_key_encoding={"name": "default", "separator": "."},  # no folder for each chunk
-        dimension_names=("frame", *frame_dimensions(frames.shape[1:])),
-        config={"write_empty_chunks": True},
-        zarr_format=3,
-        overwrite=True,
-    )
+    for chunk, start in enumerate(range(0, len(frames), chunk_frames)):
+        content = frames[start : start + chunk_frames].tobytes()
+        padded = content.ljust(chunk_frames * frames[0].nbytes, b"\0")
+        write_atomically(f"{store}/{_chunk_key(path, chunk, frames.shape[1:])}", padded)
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": frames.shape,
+        "data_type": frames.dtype.name,
+        "fill_value": 0,
+        "chunk_grid": {
+            "name": "regular",
+            "configuration": {"chunk_shape": (chunk_frames, *frames.shape[1:])},
+        },
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+        "dimension_names": ("frame", *frame_dimensions(frames.shape[1:])),
+    }
+    write_atomically(f"{store}/{path}/zarr.json", json.dumps(metadata).encode())
     return {
         "path": path,
         "dtype": frames.dtype.str,
@@ -84,7 +98,7 @@ class StoredSet:
         part, stop = self.part, self.start + self.size
         step, width = part.chunk_frames, part.frame_bytes
         for chunk in range(self.start // step, (stop - 1) // step + 1):
-            key = f"{part.path}/c.{chunk}{'.0' * len(part.frame_shape)}"
+            key = _chunk_key(part.path, chunk, part.frame_shape)
             yield (
                 key,
                 max(self.start - chunk * step, 0) * width,
@@ -120,15 +134,21 @@ class _Piece:
     start: int
     room: memoryview
 
-    def missing(self) -> InputError:
+    def missing(self) -> Exception:
         store = self.owner.part.store
         fs, root = fsspec.url_to_fs(store)
         if fs.exists(f"{root}/zarr.json"):
             return self.owner.damaged(f"needs the chunk {self.key}, which is missing or cut short")
-        return InputError(
-            f"The store {without_secrets(store)} cannot be seen from where its frames are read. "
-            "Every worker needs it at that path or URL."
-        )
+        return out_of_sight(store)
+
+
+def out_of_sight(store: str) -> OSError:
+    from sfdl_dask.runtime.cluster_checks import ClusterError
+
+    return ClusterError(
+        f"The store {without_secrets(store)} cannot be seen from where its frames are handled. "
+        "Every worker needs it at that path or URL."
+    )
 
 
 def _fill_from_disk(store: str, pieces: list[_Piece]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -53,6 +54,14 @@ class Sets:
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.array([source.shape[0] for source in self.sources], np.int64)
+
+    @cached_property
+    def frame_shapes(self) -> Counter[tuple[int, ...]]:
+        """How many frames have each shape, in the order first seen."""
+        frames: Counter[tuple[int, ...]] = Counter()
+        for source in self.sources:
+            frames[source.shape[1:]] += source.shape[0]
+        return frames
 
     @cached_property
     def key(self) -> str:

@@ -90,7 +90,7 @@ class Video:
     box: Box | None = None
     start: Point | None = None
 
-    length: ClassVar[int] = 128
+    length: ClassVar[int] = 512  # as much work as that many images
     held_bytes: ClassVar[int] = 0
 
     def fingerprint(self) -> Any:
@@ -112,7 +112,7 @@ class Video:
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
         box, start = self.box, self.start
         if box and recipe.crop == "detect":
-            box, start = None, (box.x, box.y)
+            start, box = (box.x, box.y), None
         if box is None and recipe.crop in ("none", "boxes"):
             raise needs_a_choice(self.path, "a video")
         wanted = sample(_timeline(self.path), recipe.rate, recipe.max_frames or VIDEO_FRAMES)

@@ -162,14 +162,9 @@ def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[
             while member := archive.next():
                 vars(archive)["members"].clear()  # tarfile would remember all 1.2 million
                 inner = PurePosixPath(member.name.lstrip("/"))
-                clutter = any(map(is_clutter, inner.parts))
-                file = (
-                    not clutter
-                    and member.isfile()
-                    and wanted(inner)
-                    and archive.extractfile(member)
-                )
-                if file:
+                if any(map(is_clutter, inner.parts)) or not (member.isfile() and wanted(inner)):
+                    continue
+                if file := archive.extractfile(member):
                     yield path / inner, file.read()
             # tarfile ends quietly at a cut or damaged header; a whole archive ends in zeros.
             stream: Any = archive.fileobj
