@@ -18,6 +18,7 @@ _HOMES = {
     "simulate": "data.simulate",
     "sparse_code": "methods.lasso",
     "sweep": "evaluation.sweep",
+    "write_report": "report.write",
 }
 __all__ = list(_HOMES)
 

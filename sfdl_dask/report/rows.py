@@ -1,0 +1,217 @@
+"""Results folders, sorted into experiments: rows that were tested on identical splits."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.evaluation.entries import Entry, all_keys, current_groups, entries
+from sfdl_dask.evaluation.folder import Record, ResultsFolder
+from sfdl_dask.evaluation.results import as_dataset
+from sfdl_dask.evaluation.summary import summarize
+from sfdl_dask.runtime.storage import Location, without_secrets
+
+Item = TypeVar("Item")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def as_text(value: Any) -> str:
+    """A parameter's value as a sweep file spells it."""
+    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+class Condition(NamedTuple):
+    noise: str = "none"
+    max_frames: int | None = None
+
+    def __str__(self) -> str:
+        noise = [f"noisy sets {self.noise.upper()}"] * (self.noise != "none")
+        return ", ".join(noise + [f"at most {self.max_frames} frames"] * bool(self.max_frames))
+
+
+@dataclass(eq=False)
+class Row:
+    """One configuration of a method under one condition. `summary` is from `summarize`."""
+
+    name: str
+    summary: dict[str, Any]
+    group: Record
+    given: dict[str, Any]  # the parameters that the user gave; none if validation chose them
+    columns: dict[str, np.ndarray]
+    done: np.ndarray  # positions of its finished cells in `columns`, by fold
+
+    def values(self, variable: str) -> np.ndarray:
+        """A variable of the results Dataset, over the finished folds."""
+        if variable not in self.columns:
+            return np.empty((len(self.done), 0))
+        return self.columns[variable][self.done]
+
+    @cached_property
+    def folds(self) -> dict[int, float]:
+        """The accuracy of each finished fold."""
+        return dict(zip(self.values("fold").tolist(), self.values("accuracy"), strict=True))
+
+    @property
+    def mean(self) -> float | None:
+        return self.summary["mean"]
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(self.summary["noise"], self.summary["max_frames"])
+
+    @property
+    def detail(self) -> str:
+        setting = self.summary["setting"]
+        parts = (
+            "paper's preset" if self.summary["preset"] else "",
+            f"parameters {setting}" if self.summary["selected"] else setting,
+            "SILD scoring" if self.summary["scoring"] == "sild" else "",
+        )
+        return "; ".join(filter(None, parts))
+
+
+@dataclass(eq=False)
+class Experiment:
+    """A protocol applied to a store. `group` is the plan's record of one of its rows."""
+
+    title: str
+    group: Record
+    rows: list[Row]
+    validation: list[Row]
+
+    @property
+    def task(self) -> str:
+        return self.group["task"]
+
+    @property
+    def departures(self) -> list[str]:
+        return list(dict.fromkeys(d for row in self.rows for d in row.summary["departures"]))
+
+    @cached_property
+    def estimates(self) -> list[Row]:
+        """The rows whose parameters were not picked from several on the test sets."""
+        return [row for row in self.rows if not row.summary["exploratory"]]
+
+    @cached_property
+    def folds(self) -> set[int]:
+        """The folds that an estimate must have finished to be compared by its mean."""
+        return {fold for row in self.estimates for fold in row.summary["fold_numbers"]}
+
+    def is_complete(self, row: Row) -> bool:
+        return row.folds.keys() == self.folds
+
+    @cached_property
+    def condition(self) -> Condition:
+        """That of the ranking: unchanged sets, if any estimate has them."""
+        found = [row.condition for row in self.estimates] or [Condition()]
+        return Condition() if Condition() in found else found[0]
+
+    @cached_property
+    def ranking(self) -> list[Row]:
+        """The estimates, best first, and then those that lack a fold."""
+        rows = [row for row in self.estimates if row.condition == self.condition]
+        return sorted(rows, key=lambda row: (not self.is_complete(row), -round(row.mean or 0, 12)))
+
+    @cached_property
+    def places(self) -> dict[Row, int]:
+        """Equal means share a place."""
+        means = {row: round(row.mean or 0, 12) for row in self.ranking if self.is_complete(row)}
+        return {row: 1 + sum(m > mean for m in means.values()) for row, mean in means.items()}
+
+    @property
+    def leader(self) -> Row | None:
+        return next(iter(self.places), None)
+
+
+def read_experiments(locations: Sequence[Location]) -> list[Experiment]:
+    groups, records = _merged(locations)
+    if not any("error" not in record for record in records.values()):
+        failures = dict.fromkeys(record["error"] for record in records.values())
+        raise InputError(
+            " ".join(["No cell has finished, so there is nothing to report.", *list(failures)[:1]])
+        )
+    experiments = [
+        Experiment(store, own[0], _rows(own, records, "test"), _rows(own, records, "validation"))
+        for (store, _), own in grouped(groups, lambda g: (g["store"], g["design"])).items()
+    ]
+    _title_apart(experiments)
+    for experiment in experiments:
+        _name_apart(experiment.estimates)
+    return experiments
+
+
+def _merged(locations: Sequence[Location]) -> tuple[list[Record], dict[str, Record]]:
+    """The folders as one. A row that two of them computed differently is kept from both."""
+    groups: list[Record] = []
+    records: dict[str, Record] = {}
+    known: dict[Any, str | None] = {}
+    for location in locations:
+        folder = ResultsFolder(location)
+        own = current_groups(folder.plans())
+        for key, record in folder.cells(all_keys(own)).items():
+            if key not in records or "error" in records[key]:
+                records[key] = record
+        found = entries(own, records, "test")
+        rivals = {
+            entry.group["method"]
+            for entry in found
+            if entry.key != known.setdefault((entry.row, _fold(entry)), entry.key)
+        }
+        for group in own:
+            if group["method"] in rivals:
+                group["method"] += f" ({without_secrets(location)})"
+        groups += own
+    return groups, records
+
+
+def _fold(entry: Entry) -> int:
+    return entry.group["folds"][entry.position]
+
+
+def _rows(groups: list[Record], records: dict[str, Record], role: str) -> list[Row]:
+    if not (found := entries(groups, records, role)):
+        return []
+    cells = as_dataset(groups, records, role)
+    columns = {str(name): variable.to_numpy() for name, variable in cells.variables.items()}
+    by_row = grouped(np.lexsort((columns["fold"], columns["row"])), columns["row"].__getitem__)
+    rows = []
+    for summary, positions in zip(summarize(cells), by_row.values(), strict=True):
+        first = found[positions[0]]
+        given = first.point["given"] if first.point and not first.selected else {}
+        done = np.array([i for i in positions if columns["status"][i] == "done"], int)
+        rows.append(Row(summary["method"], summary, first.group, given, columns, done))
+    return rows
+
+
+def _title_apart(experiments: list[Experiment]) -> None:
+    """Experiments on stores of one name gain whatever tells them apart."""
+    marks: dict[Experiment, list[str]] = {experiment: [] for experiment in experiments}
+    for word, key in (("", "protocol"), ("seed ", "seed"), ("splits ", "design")):
+        for alike in grouped(experiments, lambda e: (e.title, *marks[e])).values():
+            if len({experiment.group[key] for experiment in alike}) > 1:
+                for experiment in alike:
+                    value = experiment.group[key]
+                    marks[experiment].append(f"{word}{value[:6] if key == 'design' else value}")
+    for experiment, own in marks.items():
+        experiment.title += f" ({', '.join(own)})" if own else ""
+
+
+def _name_apart(rows: list[Row]) -> None:
+    """Different configurations with one label gain their details."""
+    for alike in grouped(rows, lambda row: row.name).values():
+        several = len({row.group["estimator"] for row in alike}) > 1
+        if several or len({row.detail for row in alike}) > 1:
+            for row in alike:
+                parts = [row.group["estimator"]] * several + [row.detail or "defaults"]
+                row.name += f" ({'; '.join(parts)})"

@@ -1,0 +1,73 @@
+"""From results folders to a report file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import fsspec
+
+from sfdl_dask.errors import InputError, require
+from sfdl_dask.report import text
+from sfdl_dask.report.rows import read_experiments
+from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
+
+_TEXT_FORMATS = {".md": text.markdown, ".tex": text.latex, ".csv": text.spreadsheet}
+_PAGE = (".html", ".htm")
+
+
+def _suffix(out: Location) -> str:
+    return PurePosixPath(without_secrets(out)).suffix.lower()
+
+
+def check_destination(out: Location, *, overwrite: bool = False) -> None:
+    """Refuse what cannot be written, or would replace anything but an earlier report."""
+    shown = without_secrets(out)
+    if _suffix(out) not in (*_PAGE, *_TEXT_FORMATS):
+        raise InputError(f"The report's name must end in .html, .md, .tex or .csv; got {shown}.")
+    if _suffix(out) in _PAGE:
+        require("matplotlib", "report")
+    fs, path = fsspec.url_to_fs(locate(out))
+    if fs.isdir(path):
+        raise InputError(f"{shown} is a folder. The report needs a file's name.")
+    if fs.exists(path) and not overwrite:
+        head = fs.head(path, 80)
+        if head and not any(mark.encode() in head for mark in (text.SIGNATURE, text.CSV_START)):
+            raise InputError(
+                f"{shown} exists and is not a report. Choose another name, or use "
+                "`sfdl report --overwrite`."
+            )
+
+
+def _listed(locations: Location | Sequence[Location]) -> list[Location]:
+    return [locations] if isinstance(locations, str | os.PathLike) else list(locations)
+
+
+def write_report(
+    results: Location | Sequence[Location],
+    out: Location,
+    *,
+    faces: bool = False,
+    stores: Location | Sequence[Location] = (),
+    atoms: Location | Sequence[Location] = (),
+    overwrite: bool = False,
+) -> None:
+    """Write one or more results folders as a page (.html) or as tables (.md, .tex, .csv).
+
+    With `faces`, the page shows misidentified sets, read from the tested stores or, if those have
+    moved, from `stores`. It shows the atoms of the SFDL models in `atoms`. An earlier report at
+    `out` is replaced; any other file needs `overwrite`. docs/reports.md describes the contents.
+    """
+    check_destination(out, overwrite=overwrite)
+    stores, atoms = _listed(stores), _listed(atoms)
+    if (faces or atoms) and _suffix(out) not in _PAGE:
+        raise InputError("Faces and atoms are drawn in an .html report only.")
+    if stores and not faces:
+        raise InputError("--store says where to read faces, and needs --faces.")
+    experiments = read_experiments(_listed(results))
+    if _suffix(out) in _PAGE:
+        from sfdl_dask.report.page import html
+
+        content = html(experiments, show_faces=faces, stores=stores, models=atoms)
+    else:
+        content = _TEXT_FORMATS[_suffix(out)](experiments)
+    write_atomically(locate(out), content.encode(errors="backslashreplace"))
