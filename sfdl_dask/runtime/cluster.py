@@ -14,9 +14,13 @@ if TYPE_CHECKING:
 
 @contextmanager
 def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"]:
-    """Single-threaded worker processes that listen on loopback only. The limit is each one's."""
+    """Single-threaded worker processes that listen on loopback only.
+
+    `memory_limit` is each one's. By default they share the machine's memory equally.
+    """
     warm_up()
     from distributed import LocalCluster
+    from distributed.system import MEMORY_LIMIT
 
     from sfdl_dask.runtime import cluster_settings as shared
     from sfdl_dask.runtime.cluster_worker import kill_workers, nanny_options
@@ -27,7 +31,9 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
-            memory_limit=memory_limit,
+            memory_limit=MEMORY_LIMIT // max(workers, 1)
+            if memory_limit == "auto"
+            else memory_limit,
             host=shared.LOOPBACK,
             protocol="tcp",
             scheduler_kwargs=shared.scheduler_options(),
@@ -51,9 +57,14 @@ def connect(
     if workers:
         route = local_cluster(workers)
     elif scheduler:
-        from distributed import Client
+        from sfdl_dask.runtime.cluster_join import join
 
-        route = Client(scheduler)
+        route = join(scheduler)
+    elif cluster:
+        from sfdl_dask.runtime.cluster_file import read_cluster_file
+        from sfdl_dask.runtime.cluster_slurm import slurm_cluster
+
+        route = slurm_cluster(read_cluster_file(Path(cluster)))
     else:
         yield None
         return

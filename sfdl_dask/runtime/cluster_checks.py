@@ -2,9 +2,9 @@
 
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sfdl_dask import __version__
 from sfdl_dask.errors import InputError, Interrupted
@@ -32,9 +32,20 @@ def check_version(clients: str) -> None:
         raise _other_version(f"A worker on {socket.gethostname()}", __version__, clients)
 
 
+def within(seconds: float, client: "Client", method: Callable[..., Any], **options: Any) -> Any:
+    """What a method of the client gives, or None if a worker that hangs keeps it waiting."""
+
+    async def call() -> Any:
+        return await method(**options)
+
+    with suppress(TimeoutError):
+        return client.sync(call, callback_timeout=seconds)
+
+
 def check_installations(client: "Client") -> None:
     """Compare what is installed, in a way that needs none of our code on the other side."""
-    found = client.get_versions(packages=["sfdl_dask"])
+    if not (found := within(5, client, client.get_versions, packages=["sfdl_dask"])):
+        return
     ours = found["client"]["packages"]["sfdl_dask"]
     others = {f"The worker {address}": worker for address, worker in found["workers"].items()}
     for who, versions in {"The scheduler": found["scheduler"], **others}.items():
@@ -47,6 +58,7 @@ def explained(client: "Client") -> Iterator[None]:
     """Replace the errors with which Dask reports a broken cluster."""
     from distributed import KilledWorker
 
+    loop = client.loop.asyncio_loop
     try:
         yield
     except (InputError, ClusterError):
@@ -55,11 +67,12 @@ def explained(client: "Client") -> Iterator[None]:
         if client.status != "running":
             logger.warning("The connection to the scheduler was lost.")
             raise Interrupted from error
-        with suppress(TimeoutError):
-            check_installations(client)  # another release may fail before it can check a task
+        check_installations(client)  # another release may fail before it can check a task
         if isinstance(error, KilledWorker):
             raise ClusterError(
-                f"Workers died again and again in the task {error.task}. "
-                "They may need more memory."
+                f"Workers died again and again in the task {error.task}. They may need more memory."
             ) from error
         raise
+    finally:
+        # Closing the client ends the waits that an interrupt left, which asyncio would list.
+        loop.set_exception_handler(lambda *_: None)

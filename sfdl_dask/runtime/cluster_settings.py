@@ -2,12 +2,14 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dask.config
 from distributed import Client, Scheduler, SchedulerPlugin, SpecCluster
+from distributed.utils import get_ip_interface, silence_logging_cmgr
 
 from sfdl_dask.errors import InputError, require
 from sfdl_dask.runtime.cluster_launch import START_METHOD
@@ -36,9 +38,9 @@ _NO_DASHBOARD = {
 }
 
 
-def configured(key: str) -> bool:
-    """Whether the user's own Dask files or variables set `key`."""
-    return dask.config.get(key, None, config=dask.config.collect()) is not None
+def configured(key: str) -> Any:
+    """What the user's own Dask files or variables set `key` to, if anything."""
+    return dask.config.get(key, None, config=dask.config.collect())
 
 
 def settings() -> dask.config.set:
@@ -48,6 +50,18 @@ def settings() -> dask.config.set:
     return dask.config.set(
         {key: ours[key] for key in ours if dask.config.get(key, None, config=theirs) is None}
     )
+
+
+def host_address(interface: str | None) -> str:
+    """Where other hosts reach this one. Left to itself, Dask would listen on every interface."""
+    try:
+        return (
+            get_ip_interface(interface) if interface else socket.gethostbyname(socket.gethostname())
+        )
+    except ValueError as error:
+        raise InputError(f"{socket.gethostname()}: {error}.") from error
+    except socket.gaierror as error:
+        raise InputError("This host's name has no address. Name a network interface.") from error
 
 
 def _dashboard_port() -> int:
@@ -75,7 +89,7 @@ def scheduler_options() -> dict[str, Any]:
 
 @contextmanager
 def quiet() -> Iterator[int]:
-    """A cluster's `silence_logs`: all is hidden but a worker's restart for lack of memory.
+    """Hide Dask's log, but for restarts for lack of memory. Gives a cluster's `silence_logs`.
 
     A user who has configured Dask's logging gets just that.
     """
@@ -85,7 +99,8 @@ def quiet() -> Iterator[int]:
     memory, handler = logging.getLogger("distributed.nanny.memory"), logging.StreamHandler()
     memory.addHandler(handler)
     try:
-        yield logging.CRITICAL
+        with silence_logging_cmgr(logging.CRITICAL):
+            yield logging.CRITICAL
     finally:
         memory.removeHandler(handler)
 

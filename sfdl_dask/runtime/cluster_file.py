@@ -1,0 +1,116 @@
+"""The file that --cluster names. docs/clusters.md describes it."""
+
+import datetime
+import re
+import tomllib
+from dataclasses import MISSING, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from dask.utils import parse_bytes
+
+from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.runtime.resources import PROCESS_MEMORY
+
+
+@dataclass(frozen=True)
+class SlurmJobs:
+    """`cores`, `memory` (bytes) and `walltime` are those of each job."""
+
+    cores: int
+    memory: int
+    walltime: str
+    folder: Path
+    jobs: int = 1
+    queue: str | None = None
+    account: str | None = None
+    interface: str | None = None
+    tls: Path | None = None
+    setup: tuple[str, ...] = ()
+    directives: tuple[str, ...] = ()
+
+
+def parse_memory(name: str, value: Any, workers: int) -> int:
+    """Bytes. A bare number is refused: Slurm would read megabytes, and Dask bytes."""
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?[mgt](i?b)?", value.strip().lower()):
+        if (amount := parse_bytes(value.strip())) >= workers * PROCESS_MEMORY:
+            return amount
+        raise InputError(
+            f"{name} is shared by {workers} worker(s), and each needs more than "
+            f"{PROCESS_MEMORY / 1e6:.0f} MB; got {value!r}."
+        )
+    raise InputError(f'{name} takes an amount with its unit, such as "16GB"; got {value!r}.')
+
+
+def _walltime(value: Any) -> str:
+    """As Slurm takes it. "1:30" and a bare number are refused, since people mean hours by them."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if isinstance(value, datetime.time):  # 02:00:00 without quotes
+        return f"{value:%H:%M:%S}"
+    if re.fullmatch(r"(\d+-)?\d+:\d\d:\d\d", text):
+        return text
+    if amount := re.fullmatch(r"([1-9]\d*) ?([mhd])", text):
+        return str(int(amount[1]) * {"m": 1, "h": 60, "d": 1440}[amount[2]])
+    raise InputError(
+        f'walltime takes a time such as "02:00:00", "1-12:00:00" or "2h"; got {value!r}.'
+    )
+
+
+def _count(key: str, value: Any) -> int:
+    if type(value) is not int or value < 1:
+        raise InputError(f"{key} must be a whole number, at least 1; got {value!r}.")
+    return value
+
+
+def _word(key: str, value: Any) -> str:
+    """It becomes part of a job script."""
+    if type(value) in (str, int) and re.fullmatch(r"[\w.,:@+/-]+", str(value).strip()):
+        return str(value).strip()
+    raise InputError(f"{key} takes a name in quotes, without spaces; got {value!r}.")
+
+
+def _lines(key: str, value: Any) -> tuple[str, ...]:
+    lines = value if isinstance(value, list) else [value]
+    if not all(isinstance(line, str) for line in lines):
+        raise InputError(f"{key} takes a list of lines in quotes; got {value!r}.")
+    return tuple(line.strip() for text in lines for line in text.splitlines() if line.strip())
+
+
+def _folder(key: str, value: Any, base: Path) -> Path:
+    if not isinstance(value, str) or not re.fullmatch(r'[^"\\\n]+', value):
+        raise InputError(f"{key} takes a folder's path in quotes; got {value!r}.")
+    return base / Path(value).expanduser()
+
+
+def read_cluster_file(path: Path) -> SlurmJobs:
+    path = path.expanduser().absolute()
+    try:
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _checked({"folder": "sfdl-jobs"} | given, path.parent)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _checked(given: dict[str, Any], base: Path) -> SlurmJobs:
+    defaults = {field.name: field.default for field in fields(SlurmJobs)}
+    for key in given:
+        if key not in defaults:
+            raise unknown("key", key, defaults)
+    if missing := [key for key in defaults if defaults[key] is MISSING and key not in given]:
+        raise InputError(f"Each job needs its {' and '.join(missing)}.")
+    if given.get("tls") is False:
+        raise InputError("tls cannot be turned off: anyone on the network could run code as you.")
+    if given.get("tls") is True:
+        del given["tls"]
+    values: dict[str, Any] = {
+        key: _count(key, given[key]) for key in {"jobs", "cores"} & set(given)
+    }
+    values |= {
+        key: _word(key, given[key]) for key in {"queue", "account", "interface"} & set(given)
+    }
+    values |= {key: _lines(key, given[key]) for key in {"setup", "directives"} & set(given)}
+    values |= {key: _folder(key, given[key], base) for key in {"folder", "tls"} & set(given)}
+    memory = parse_memory("memory", given["memory"], values["cores"])
+    return SlurmJobs(memory=memory, walltime=_walltime(given["walltime"]), **values)

@@ -1,0 +1,93 @@
+"""Reaching a scheduler that is already running."""
+
+import asyncio
+import logging
+import os
+import re
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import distributed.comm
+from dask.utils import parse_timedelta
+from distributed import Client, Security
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.cluster_checks import ClusterError, check_installations, within
+from sfdl_dask.runtime.cluster_settings import BATCH_SECONDS, configured, quiet
+from sfdl_dask.runtime.cluster_tls import read_certificates
+from sfdl_dask.runtime.cluster_worker import WorkerSetUp
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_PORT = 8786
+_CLIENT_PATIENCE = 5  # seconds
+_ADDRESS = re.compile(r"(?:(tcp|tls)://)?(\[[\da-f:]+\]|[\w.-]+)(?::(\d+))?/?", re.IGNORECASE)
+
+
+def resolve(address: str, tls: Path | None = None) -> tuple[str, Security]:
+    """The full address, and its certificates. Given certificates, a bare host:port means TLS."""
+    parts = _ADDRESS.fullmatch(address.strip())
+    if not parts or int(parts[3] or 0) > 65535:
+        raise InputError(f"A scheduler's address is like tls://host:8786; got {address!r}.")
+    certified = tls or os.environ.get("SFDL_TLS") or Security().tls_ca_file
+    scheme = (parts[1] or ("tls" if certified else "tcp")).lower()
+    security = read_certificates(tls) if scheme == "tls" else Security()
+    return f"{scheme}://{parts[2]}:{parts[3] or DEFAULT_PORT}", security
+
+
+def patience(default: float) -> float:
+    """Seconds to wait for a scheduler."""
+    return parse_timedelta(configured("distributed.comm.timeouts.connect") or default)
+
+
+async def check_reachable(address: str, security: Security, role: str, seconds: float) -> None:
+    """Dask itself waits for ever at a port that accepts a connection and then says nothing."""
+    try:
+        attempt = distributed.comm.connect(address, seconds, **security.get_connection_args(role))
+        comm = await asyncio.wait_for(attempt, seconds + 1)
+    except Exception as error:  # what another service answers can break Dask's parser in any way
+        raise ClusterError(f"Cannot reach a scheduler at {address}: {_why(error)}") from error
+    await comm.close()
+
+
+def _why(error: BaseException) -> str:
+    causes: list[BaseException] = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    told = " ".join(map(repr, causes))
+    if isinstance(causes[-1], ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({causes[-1].verify_message}). Use the cluster's own."
+        )
+    if "ConnectionRefused" in told:
+        return "nothing listens there."
+    if "gaierror" in told:
+        return "the host's name is unknown."
+    if "Timed out" in told and "SSL" not in told:
+        return "the host does not answer."
+    return (
+        "the connection was not accepted. Check the port, tls:// or tcp://, and the certificates."
+    )
+
+
+@contextmanager
+def join(address: str) -> Iterator[Client]:
+    """A client whose workers, present and future, have our set-up. The cluster outlives it."""
+    address, security = resolve(address)
+    seconds = patience(_CLIENT_PATIENCE)
+    with quiet():
+        asyncio.run(check_reachable(address, security, "client", seconds))
+        with Client(address, security=security, timeout=2 * seconds) as client:
+            client.scheduler_comm.interval = BATCH_SECONDS
+            check_installations(client)
+            within(seconds, client, client.register_plugin, plugin=WorkerSetUp(), name=client.id)
+            try:
+                if not client.nthreads():
+                    logger.warning("Waiting for workers to join %s.", address)
+                yield client
+            finally:
+                if client.status == "running":
+                    with suppress(OSError):
+                        within(1, client, client.unregister_worker_plugin, name=client.id)

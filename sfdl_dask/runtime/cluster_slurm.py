@@ -1,0 +1,158 @@
+"""Workers in Slurm jobs, through dask-jobqueue, around a scheduler in this process."""
+
+import logging
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from distributed import Client
+
+from sfdl_dask.errors import InputError, require
+from sfdl_dask.runtime import cluster_settings as shared
+from sfdl_dask.runtime.cluster_checks import ClusterError
+from sfdl_dask.runtime.cluster_file import SlurmJobs
+from sfdl_dask.runtime.cluster_tls import read_certificates, write_certificates
+
+logger = logging.getLogger(__name__)
+
+# States of jobs that have ended: another would fare no better, or should take their place.
+_GIVEN_UP = {"FAILED", "CANCELLED", "DEADLINE"}
+_EXPIRED = {"TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "COMPLETED", ""}
+_FIRST_POLL, _RAREST_POLL = 2.0, 30.0  # seconds
+
+
+def _job_class(jobs: SlurmJobs, tls: Path) -> type:
+    """Jobs that run `sfdl worker`, as every other route does."""
+    options = ["--workers", str(jobs.cores), "--memory", f"{jobs.memory // 10**6}MB"]
+    options += ["--tls", str(tls), *(["--interface", jobs.interface] if jobs.interface else [])]
+
+    def job_script(job: Any) -> str:
+        command = shlex.join([sys.executable, "-m", "sfdl_dask", "worker", job.scheduler, *options])
+        return "\n".join([job.shebang, job.job_header, *jobs.setup, f"exec {command}\n"])
+
+    base = require("dask_jobqueue.slurm", "slurm").SLURMJob
+    return type("WorkerJob", (base,), {"job_script": job_script})
+
+
+def _check_accepted(script: str) -> None:
+    trial = subprocess.run(["sbatch", "--test-only"], input=script, text=True, capture_output=True)
+    if trial.returncode:
+        raise InputError(f"Slurm refuses the workers' job: {trial.stderr.strip()}")
+
+
+def _states() -> dict[str, str] | None:
+    """The state of each of the user's recent jobs, or None while Slurm does not answer."""
+    command = ["squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i %T"]
+    answer = subprocess.run(command, text=True, capture_output=True)
+    return None if answer.returncode else dict(map(str.split, answer.stdout.splitlines()))
+
+
+class _Supervisor(threading.Thread):
+    """Replaces jobs that expire, and ends the run when all have failed."""
+
+    def __init__(self, cluster: Any, jobs: SlurmJobs) -> None:
+        super().__init__(daemon=True)
+        self._cluster, self._jobs = cluster, jobs
+        self._reported: set[str] = set()
+        self.done = threading.Event()
+        self.failure: str | None = None
+
+    def run(self) -> None:
+        pause = _FIRST_POLL
+        while not self.failure and not self.done.wait(pause):
+            if len(self._cluster.scheduler.workers) >= self._jobs.jobs * self._jobs.cores:
+                pause = _FIRST_POLL
+            elif (states := _states()) is not None:
+                self._look_after(states)
+                pause = min(1.25 * pause, _RAREST_POLL)
+        if self.failure:
+            self._cluster.sync(self._cluster.scheduler.close)  # the client stops waiting
+
+    def _look_after(self, states: dict[str, str]) -> None:
+        jobs = list(self._cluster.workers.values())
+        for job in jobs:
+            state = states.get(job.job_id, "")  # Slurm forgets jobs soon after their end
+            if job.job_id in self._reported or self.done.is_set():
+                continue
+            if state in _GIVEN_UP:
+                self._give_up(job, f"ended as {state}. {self._last_words(job.job_id)}")
+            elif state in _EXPIRED:
+                try:
+                    self._cluster.sync(job.start)
+                except RuntimeError as error:
+                    self._give_up(job, f"expired, and Slurm refuses another: {error}")
+
+    def _give_up(self, job: Any, why: str) -> None:
+        self._reported.add(job.job_id)
+        message = f"Slurm job {job.job_id} {why}"
+        if len(self._reported) < self._jobs.jobs:
+            logger.warning(message)
+        else:
+            self.failure = f"No workers are left. {message}"
+
+    def _last_words(self, job_id: str) -> str:
+        log = self._jobs.folder / f"{job_id}.log"
+        if not log.exists():
+            return f"It left no log. Every node must see the folder {log.parent}."
+        lines = log.read_text(errors="replace").strip().splitlines()[-3:]
+        return "\n".join([f"The end of {log}:", *lines])
+
+
+@contextmanager
+def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
+    """It does not wait for the jobs to start, and cancels them at the end."""
+    jobqueue = require("dask_jobqueue", "slurm")
+    if not shutil.which("sbatch"):
+        raise InputError("--cluster needs Slurm's sbatch, which is not on this host's PATH.")
+    host = shared.host_address(jobs.interface)
+    jobs.folder.mkdir(parents=True, exist_ok=True)
+    logs = str(jobs.folder).replace("%", "%%")
+    with shared.settings(), shared.quiet() as level, ExitStack() as stack:
+        if not (tls := jobs.tls):
+            tls = Path(stack.enter_context(TemporaryDirectory(prefix="tls-", dir=jobs.folder)))
+            write_certificates(tls)
+        cluster = jobqueue.SLURMCluster(
+            job_cls=_job_class(jobs, tls),
+            job_name="sfdl-worker",
+            queue=jobs.queue,
+            account=jobs.account,
+            cores=jobs.cores,
+            processes=jobs.cores,
+            memory=jobs.memory,
+            walltime=jobs.walltime,
+            job_extra_directives=[f'--output="{logs}/%j.log"', *jobs.directives],
+            security=read_certificates(tls),
+            scheduler_options={"host": host, **shared.scheduler_options()},
+            silence_logs=level,
+        )
+        stack.enter_context(cluster)
+        _check_accepted(cluster.job_script())
+        client = stack.enter_context(shared.client_of(cluster))
+        cluster.sync(_submit, cluster, jobs.jobs)
+        logger.warning("Submitted %d Slurm job(s), with logs in %s.", jobs.jobs, jobs.folder)
+        supervisor = _Supervisor(cluster, jobs)
+        supervisor.start()
+        try:
+            yield client
+        except BaseException as error:
+            if supervisor.failure:
+                raise ClusterError(supervisor.failure) from error
+            raise
+        finally:
+            supervisor.done.set()
+            supervisor.join()  # it may be submitting a job, which must be cancelled too
+
+
+async def _submit(cluster: Any, count: int) -> None:
+    cluster.scale(jobs=count)
+    try:
+        await cluster
+    except RuntimeError as error:
+        raise InputError(f"Slurm refuses a workers' job: {error}") from error

@@ -1,0 +1,56 @@
+"""A cluster's certificates: a folder with ca.crt, tls.crt and tls.key, as in a Kubernetes secret.
+
+Dask gives every holder of a trusted certificate the same rights, so all processes share one.
+"""
+
+import os
+import ssl
+from pathlib import Path
+
+from distributed import Security
+
+from sfdl_dask.errors import InputError, require
+
+_AUTHORITY, _CERTIFICATE, _KEY = _FILES = "ca.crt", "tls.crt", "tls.key"
+
+
+def write_certificates(folder: Path) -> None:
+    """A new self-signed certificate, valid for a year, in files that only their owner can read."""
+    require("cryptography", "tls")
+    folder = folder.expanduser()
+    if any((folder / name).exists() for name in _FILES):
+        raise InputError(f"{folder} already holds certificates. Name another folder.")
+    made = Security.temporary()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    texts = made.tls_ca_file, made.tls_client_cert, made.tls_client_key
+    for name, text in zip(_FILES, texts, strict=True):
+        with os.fdopen(
+            os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w"
+        ) as file:
+            file.write(text)
+
+
+def read_certificates(folder: Path | None) -> Security:
+    """The certificates in `folder`, or else those in SFDL_TLS, or else in Dask's configuration."""
+    if not (named := folder or os.environ.get("SFDL_TLS")):
+        if (security := Security()).tls_ca_file:
+            return security
+        raise InputError(
+            "A cluster across hosts needs certificates. Make them with `sfdl certificates FOLDER`, "
+            "give every host a copy, and set SFDL_TLS=FOLDER."
+        )
+    folder = Path(named).expanduser().absolute()
+    for name in _FILES:
+        if not (folder / name).is_file():
+            raise InputError(f"{folder} has no {name}. `sfdl certificates FOLDER` writes it.")
+    files = {
+        f"tls_{role}_{part}": str(folder / name)
+        for role in ("client", "scheduler", "worker")
+        for part, name in (("cert", _CERTIFICATE), ("key", _KEY))
+    }
+    security = Security(require_encryption=True, tls_ca_file=str(folder / _AUTHORITY), **files)
+    try:
+        security.get_connection_args("client")
+    except (ssl.SSLError, PermissionError) as error:
+        raise InputError(f"The certificates in {folder} cannot be used: {error}") from error
+    return security

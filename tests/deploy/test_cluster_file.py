@@ -1,0 +1,67 @@
+import pytest
+from deploy_support import ROOT
+
+from sfdl_dask import InputError
+from sfdl_dask.runtime.cluster_file import SlurmJobs, read_cluster_file
+
+NEEDED = {"cores": "4", "memory": '"8GB"', "walltime": '"02:00:00"'}
+
+
+def read(folder, **lines):
+    text = "\r\n".join(f"{key} = {value}" for key, value in (NEEDED | lines).items() if value)
+    (folder / "cluster.toml").write_text(text, encoding="utf-8-sig")
+    return read_cluster_file(folder / "cluster.toml")
+
+
+def test_the_template_is_read_with_its_optional_lines_too(tmp_path):
+    template = ROOT / "deploy" / "slurm.toml"
+    assert read_cluster_file(template).jobs == 4
+    lines = [line.removeprefix("# ") for line in template.read_text().splitlines() if " = " in line]
+    (tmp_path / "all.toml").write_text("\n".join(lines))
+    assert read_cluster_file(tmp_path / "all.toml") == SlurmJobs(
+        jobs=4, cores=16, memory=64 * 10**9, walltime="02:00:00", queue="compute",
+        account="vision", interface="ib0", tls=tmp_path / "certs", folder=tmp_path / "sfdl-jobs",
+        setup=("module load python",), directives=("--constraint=avx512",),
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        ("walltime", "02:30:00", "02:30:00"),
+        ("walltime", '"1-12:00:00"', "1-12:00:00"),
+        ("walltime", '"2h"', "120"),
+        ("memory", '"8 GiB"', 8 * 2**30),
+        ("memory", '"1.5g"', 1_500_000_000),
+        ("account", "4711", "4711"),
+        (
+            "setup",
+            '"""\nmodule purge\nmodule load python\n"""',
+            ("module purge", "module load python"),
+        ),
+        ("tls", "true", None),
+    ],
+)
+def test_values_as_people_type_them(tmp_path, key, typed, meant):
+    assert getattr(read(tmp_path, **{key: typed}), key) == meant
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "message"),
+    [
+        ("wall_time", '"2h"', "Did you mean 'walltime'"),
+        ("walltime", '"1:30"', "walltime takes"),
+        ("walltime", "90", "walltime takes"),
+        ("walltime", None, "needs its walltime"),
+        ("memory", "16", "with its unit"),
+        ("memory", '"500MB"', "shared by 4 worker"),
+        ("cores", "0", "at least 1"),
+        ("jobs", "true", "whole number"),
+        ("queue", '"a\\nb"', "queue takes a name"),
+        ("tls", "false", "cannot be turned off"),
+        ("memory", "8GB", "not a TOML file"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, key, typed, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, **{key: typed})
