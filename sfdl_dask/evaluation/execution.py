@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import replace
@@ -19,7 +19,7 @@ from sfdl_dask.evaluation.placement import Capacity, capacity, cost_of, should_s
 from sfdl_dask.evaluation.steps import Failure, Steps
 from sfdl_dask.evaluation.trials import Trial
 from sfdl_dask.methods.memo import Memo
-from sfdl_dask.methods.stages import Stage
+from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import check_fits
 from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, share, task
 
@@ -155,19 +155,26 @@ def _nodes(
             nodes[source.key] = share("sets", source)
         return nodes[source.key]
 
-    for cell in cells:
+    uses = Counter(cell.trial.key for cell in cells)
+    memos = {key: task("memo", Memo) if count > 1 else None for key, count in uses.items()}
+    tests: dict[str, Node] = {}
+    tests_of_loop: dict[str, list[Node]] = defaultdict(list)
+    for cell in sorted(cells, key=lambda cell: len(graph.needs(cell))):
         for stage in graph.needs(cell):
             if stage.key not in nodes:
                 alone = copy.copy(stage)
                 alone.inputs = ()  # or each task would carry all the stages before it
-                inputs = map(node, graph.inputs[stage.key])
-                nodes[stage.key] = task(stage.name, steps.stage, alone, *inputs)
-    tests = Counter(cell.trial.key for cell in cells)
-    memos = {key: task("memo", Memo) if count > 1 else None for key, count in tests.items()}
-    return [
-        task(
-            "cell", tester(cell), cell.estimator, node(cell.trial), node(graph.last[cell.key]),
-            memos[cell.trial.key],
-        )
-        for cell in cells
-    ]  # fmt: skip
+                inputs = graph.inputs[stage.key]
+                # A longer loop replaces the shorter one's checkpoint, so that one's cells go first.
+                first = tests_of_loop.pop(inputs[0].key, []) if isinstance(stage, Loop) else []
+                run = partial(steps.stage, alone)
+                nodes[stage.key] = task(stage.name, _after, first, run, *map(node, inputs))
+        fit, memo = node(graph.last[cell.key]), memos[cell.trial.key]
+        tests[cell.key] = task("cell", tester(cell), cell.estimator, node(cell.trial), fit, memo)
+        if loops := [stage for stage in graph.needs(cell) if isinstance(stage, Loop)]:
+            tests_of_loop[loops[-1].key].append(tests[cell.key])
+    return [tests[cell.key] for cell in cells]
+
+
+def _after(_: object, function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)

@@ -4,6 +4,7 @@ Every file is published whole, and a cell's name fixes its content, so jobs need
 """
 
 import json
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,15 @@ Record = dict[str, Any]
 def is_results(location: Location) -> bool:
     fs, path = fsspec.url_to_fs(locate(location))
     return bool(fs.exists(f"{path}/{_MARKER}"))
+
+
+def parse(content: bytes | str) -> Record:
+    """A file's record. Names are held once, since thousands of cells repeat the same ones."""
+    record: Record = json.loads(content)
+    for name, column in record.get("items", {}).items():
+        is_text = bool(column) and isinstance(column[0], str)
+        record["items"][name] = list(map(sys.intern, column)) if is_text else column
+    return record
 
 
 class ResultsFolder:
@@ -95,7 +105,7 @@ class ResultsFolder:
             with suppress(FileNotFoundError, ValueError):
                 if isinstance(content, Exception):
                     raise content
-                records[name] = json.loads(content)
+                records[name] = parse(content)
         return records
 
     def _write(self, name: str, record: Record) -> None:

@@ -5,7 +5,6 @@ import platform
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
 
 import xarray as xr
 
@@ -13,7 +12,7 @@ from sfdl_dask import __version__
 from sfdl_dask.evaluation.cells import Cell
 from sfdl_dask.evaluation.entries import all_keys, entries
 from sfdl_dask.evaluation.execution import Execution, Result
-from sfdl_dask.evaluation.folder import Record, ResultsFolder
+from sfdl_dask.evaluation.folder import Record, ResultsFolder, parse
 from sfdl_dask.evaluation.planning import Plan
 from sfdl_dask.evaluation.results import as_dataset
 from sfdl_dask.evaluation.steps import Failure, Steps
@@ -27,8 +26,8 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def _as_saved(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=plain))
+def _as_saved(record: Record) -> Record:
+    return parse(json.dumps(record, default=plain))
 
 
 def finished_cells(plan: Plan, folder: ResultsFolder | None) -> dict[str, Record]:
@@ -48,13 +47,14 @@ def run(
 
     The plan replaces the folder's earlier plan from the same `source`.
     """
-    groups, folder = _as_saved(plan.groups), None if results is None else ResultsFolder(results)
+    saved = _as_saved({"started": _now(), "groups": plan.groups})
+    groups, folder = saved["groups"], None if results is None else ResultsFolder(results)
     checkpoints = None if checkpoint is None else locate(checkpoint)
     if folder:
         name = (
             digest(source, sorted({g["store_url"] for g in groups})) if source else digest(groups)
         )
-        folder.save_plan(name, {"started": _now(), "groups": groups})
+        folder.save_plan(name, saved)
         checkpoints = checkpoints or f"{folder.url}/checkpoints"
     records = finished_cells(plan, folder)
     versions = {"sfdl_dask": __version__, "python": platform.python_version()}

@@ -9,6 +9,7 @@ import pytest
 from scripted_methods import Scripted
 
 from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate, sweep
+from sfdl_dask.evaluation.folder import ResultsFolder
 from sfdl_dask.evaluation.placement import Capacity, should_spread
 from sfdl_dask.evaluation.results import describe_results
 from sfdl_dask.evaluation.summary import summarize
@@ -55,6 +56,17 @@ def test_points_share_stages_and_one_run_serves_every_max_iter(scripted, tmp_pat
     assert values(cells.status) == ["done"] * 18
     assert len(scripted.events("centres")) == 3
     assert len(scripted.events("iteration")) == 3 * 2 * 5
+
+
+def test_a_shorter_run_is_saved_before_the_longer_one_goes_on(scripted, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        ResultsFolder, "save_cell", lambda *_: seen.append(len(scripted.events("iteration")))
+    )
+    other = {"name": "scripted", "label": "other"}  # a fit alone would not run in tasks
+    config = scripted({"max_iter": [30, 10, 20]}, folds=[0])
+    sweep({**config, "method": [*config["method"], other]}, tmp_path / "out")
+    assert {10, 20, 30} <= set(seen)
 
 
 def test_only_missing_cells_are_computed(scripted, tmp_path):
