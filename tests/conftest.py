@@ -1,4 +1,6 @@
 import runpy
+from contextlib import ExitStack
+from contextvars import Context
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,10 +33,13 @@ def workload(shared):
 
 @pytest.fixture(scope="session")
 def _two_workers():
-    with local_cluster(2) as client:
-        address = client.scheduler.address
-        client.close()  # tests that do not ask for a cluster must not find one
-        yield address
+    # Tests that do not ask for a cluster must not find this one as their current client.
+    apart, stack = Context(), ExitStack()
+    client = apart.run(stack.enter_context, local_cluster(2))
+    address = client.scheduler.address
+    apart.run(client.close)
+    yield address
+    apart.run(stack.close)
 
 
 @pytest.fixture

@@ -19,7 +19,9 @@ def demo(
     ] = None,
     preset: options.Preset = None,
     seed: options.Seed = 0,
-    workers: Annotated[int, Option(min=1, metavar="N", help="Local workers to start.")] = 2,
+    workers: Annotated[
+        int, Option(min=1, metavar="N", callback=options.warm_workers, help="Workers to start.")
+    ] = 2,
     as_json: options.Json = False,
 ) -> None:
     """Simulate face-like clips, store them, train on a local cluster, and evaluate."""

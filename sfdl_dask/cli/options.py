@@ -4,9 +4,28 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from sfdl_dask.errors import InputError
+
+_SOLVER = "sfdl_dask.methods.sfdl.solver"
+_WORKER_MODULES = {
+    "demo": (_SOLVER, "sfdl_dask.evaluation.steps", "zarr"),
+    "evaluate": (_SOLVER, "sfdl_dask.evaluation.steps", "zarr"),
+    "ingest": ("sfdl_dask.data.writer", "zarr"),
+    "sweep": (_SOLVER, "sfdl_dask.evaluation.steps", "zarr"),
+    "train": (_SOLVER, "zarr"),
+}
+
+
+def warm_workers(context: Context, workers: int | None) -> int | None:
+    """Let the workers import on another core while this process does."""
+    if workers:
+        from sfdl_dask.runtime.cluster_launch import warm_up
+
+        warm_up(*_WORKER_MODULES.get(context.info_name or "", ()))
+    return workers
+
 
 MethodName = Annotated[str, Option("--method", metavar="NAME", help="sfdl, sda or a baseline.")]
 Preset = Annotated[
@@ -21,7 +40,13 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing store or model.")]
 Workers = Annotated[
     int | None,
-    Option("--workers", min=1, metavar="N", help="Start N local workers. Default: use threads."),
+    Option(
+        "--workers",
+        min=1,
+        metavar="N",
+        callback=warm_workers,
+        help="Start N local workers. Default: use threads.",
+    ),
 ]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Use a running Dask scheduler.")

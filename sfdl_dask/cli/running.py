@@ -1,5 +1,6 @@
 """What surrounds a command's work: its cluster, its progress bars and its time limit."""
 
+import os
 import re
 import signal
 import threading
@@ -28,7 +29,7 @@ def _interruptible(seconds: float | None) -> Iterator[None]:
         raise Interrupted
 
     previous = signal.signal(signal.SIGTERM, stop)
-    timer = threading.Timer(seconds or 0, signal.raise_signal, [signal.SIGTERM])
+    timer = threading.Timer(seconds or 0, os.kill, [os.getpid(), signal.SIGTERM])
     if seconds is not None:
         timer.start()
     try:

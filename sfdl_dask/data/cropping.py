@@ -103,9 +103,9 @@ def cut(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
 @lru_cache(maxsize=1024)
 def _weights(full: int, step: int, target: int) -> np.ndarray:
     """Resampling to `target` pixels from `full` pixels that were averaged `step` at a time."""
-    from sfdl_dask.kernels.images import _resampling_weights
+    from sfdl_dask.kernels.images import resampling_weights
 
-    return np.add.reduceat(_resampling_weights(full, target), range(0, full, step), axis=1)
+    return np.add.reduceat(resampling_weights(full, target), range(0, full, step), axis=1)
 
 
 def resized(patches: list[np.ndarray], size: Size, full: Sequence[Size] = ()) -> np.ndarray:

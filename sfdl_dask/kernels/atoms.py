@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.rows import add_scaled, dot, padded, padded_zeros
 
 
@@ -20,7 +20,7 @@ class AtomSums(NamedTuple):
     curvature: np.ndarray  # each atom's row of its class's H_p: (atoms, largest class)
 
 
-@kernel
+@ordered_kernel
 def _reconstruct(
     starts: np.ndarray,
     atoms: np.ndarray,
@@ -48,7 +48,7 @@ def reconstruct(
     return whole[:, :k], part[:, :k]
 
 
-@kernel
+@ordered_kernel
 def _accumulate(
     starts: np.ndarray,
     atoms: np.ndarray,
@@ -108,7 +108,7 @@ def atom_sums(
     return sums
 
 
-@kernel
+@ordered_kernel
 def _update(atoms: np.ndarray, sums: AtomSums, starts: np.ndarray, sweeps: int) -> None:
     downhill, curvature = sums
     moved, target = padded_zeros(len(atoms), atoms.shape[1]), padded_zeros(1, atoms.shape[1])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.rows import dot, padded, padded_zeros
 from sfdl_dask.kernels.working_set import WHOLE, WorkingSet, find_residuals, solve
 
@@ -61,7 +61,7 @@ class _Pool(NamedTuple):
     values: np.ndarray
 
 
-@kernel
+@ordered_kernel
 def _worst_violators(slopes: np.ndarray, floor: np.float32, found: np.ndarray) -> int:
     """Fill `found` with the steepest atoms above `floor`, steepest first; return how many."""
     count = 0
@@ -86,7 +86,7 @@ def _worst_violators(slopes: np.ndarray, floor: np.float32, found: np.ndarray) -
     return count
 
 
-@kernel
+@ordered_kernel
 def _improve_tile(
     problem: _Problem,
     pool: _Pool,
@@ -156,7 +156,7 @@ def _improve_tile(
     return used
 
 
-@kernel
+@ordered_kernel
 def _compact(pool: _Pool, n_codes: int, room: int) -> _Pool:
     """The first codes side by side, in a pool with `room` to spare."""
     stops = np.cumsum(pool.stops[:n_codes] - pool.starts[:n_codes])
@@ -170,7 +170,7 @@ def _compact(pool: _Pool, n_codes: int, room: int) -> _Pool:
     return _Pool(starts, stops, atoms, values)
 
 
-@kernel
+@ordered_kernel
 def _squared_lengths(matrix: np.ndarray) -> np.ndarray:
     lengths = np.empty(len(matrix), np.float32)
     for i in range(len(matrix)):
@@ -241,7 +241,7 @@ def improve_codes(
     return improved, bool((settled == 2).all())
 
 
-@kernel
+@ordered_kernel
 def _coupling_energy(
     pool: _Pool,
     ridge: np.ndarray,

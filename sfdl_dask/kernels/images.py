@@ -1,14 +1,14 @@
 """Resampling and normalising stacks of grey frames, shaped (frames, height, width)."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 
 
-@cache
-def _resampling_weights(source: int, target: int) -> np.ndarray:
+@lru_cache(1024)
+def resampling_weights(source: int, target: int) -> np.ndarray:
     """Linear interpolation, widened when shrinking so that it does not alias."""
     scale = source / target
     centres = (np.arange(target) + 0.5) * scale
@@ -21,12 +21,12 @@ def resize(frames: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Frames of `size` (height, width). uint8 stays uint8; anything else becomes float32."""
     if frames.shape[1:] == tuple(size):
         return frames
-    rows, columns = map(_resampling_weights, frames.shape[1:], size)
+    rows, columns = map(resampling_weights, frames.shape[1:], size)
     resized = rows @ frames.astype(np.float32) @ columns.T
     return np.rint(resized).astype(np.uint8) if frames.dtype == np.uint8 else resized
 
 
-@kernel
+@ordered_kernel
 def _equalize_bytes(pixels: np.ndarray) -> np.ndarray:
     equalized = np.empty(pixels.shape, np.float32)
     share = np.empty(256, np.float32)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import kernel, ordered_kernel
 
 CELL = 16
 SAME, OTHER = 0, 1
@@ -116,7 +116,7 @@ def _four_products(
         out[j] = product
 
 
-@kernel
+@ordered_kernel
 def _offer(nearest: Nearest, i: int, kind: int, count: int, distance: float, number: int) -> None:
     distances, numbers = nearest
     at = count

@@ -15,14 +15,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 
 LANES = 32
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ("contract",)
 
 
-@kernel
+@ordered_kernel
 def padded_zeros(n_rows: int, n_columns: int) -> np.ndarray:
     """A float32 matrix whose rows are whole vectors and start on cache lines."""
     width = (n_columns + LANES - 1) // LANES * LANES

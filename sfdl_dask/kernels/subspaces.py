@@ -1,9 +1,8 @@
 """Orthonormal bases of rows, cut at their numerical rank, and distances to them."""
 
 import numpy as np
-from scipy.linalg import eigh
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 
 # Directions with less than this share of the top one's energy are float32 rounding.
 _NEGLIGIBLE = 1e-10
@@ -16,7 +15,7 @@ def _fix_signs(directions: np.ndarray) -> np.ndarray:
 
 
 def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    energies, vectors = eigh(gram, driver="evd", check_finite=False)
+    energies, vectors = np.linalg.eigh(gram)
     kept = np.flatnonzero(energies > _NEGLIGIBLE * max(energies[-1], 0))[::-1]
     return energies[kept], vectors.T[kept]
 
@@ -43,7 +42,7 @@ def directions_of_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return energies, _fix_signs(vectors @ rows / np.sqrt(energies)[:, None])
 
 
-@kernel
+@ordered_kernel
 def _sum_squares(coordinates: np.ndarray, starts: np.ndarray, sums: np.ndarray) -> None:
     for subspace in range(len(starts) - 1):
         for axis in range(starts[subspace], starts[subspace + 1]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.rows import add_scaled, dot, padded_zeros
 
 # Rows of WorkingSet.residuals.
@@ -24,7 +24,7 @@ class WorkingSet(NamedTuple):
     residuals: np.ndarray  # y − aD, y − âD and their sum
 
 
-@kernel
+@ordered_kernel
 def find_residuals(
     signals: np.ndarray, i: int, dictionary: np.ndarray, work: WorkingSet, n_own: int, size: int
 ) -> None:
@@ -37,7 +37,7 @@ def find_residuals(
     add_scaled(residuals, WHOLE, 1.0, residuals, OWN)
 
 
-@kernel
+@ordered_kernel
 def sweep(
     dictionary: np.ndarray,
     lengths: np.ndarray,
@@ -77,7 +77,7 @@ def sweep(
     return worst
 
 
-@kernel
+@ordered_kernel
 def _invert(matrix: np.ndarray, n: int) -> bool:
     """Gauss–Jordan, in place. False if rounding has made the matrix indefinite."""
     for j in range(n):
@@ -95,7 +95,7 @@ def _invert(matrix: np.ndarray, n: int) -> bool:
     return True
 
 
-@kernel
+@ordered_kernel
 def _newton_step(
     dictionary: np.ndarray,
     work: WorkingSet,
@@ -158,7 +158,7 @@ def _newton_step(
         add_scaled(residuals, OWN, -1.0, moved, OWN)
 
 
-@kernel
+@ordered_kernel
 def solve(
     dictionary: np.ndarray,
     lengths: np.ndarray,

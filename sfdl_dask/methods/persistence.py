@@ -12,7 +12,7 @@ from sfdl_dask.data.store import read_group, write_group
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.registry import method_class
-from sfdl_dask.runtime.storage import Location, array_digest, locate, without_secrets
+from sfdl_dask.runtime.storage import Location, array_digest, locate, without_secrets, writing
 
 FORMAT, VERSION = "sfdl-model", 1
 _GENERATION = "arrays-"
@@ -53,9 +53,10 @@ def save_model(model: Method, location: Location, *, overwrite: bool = False) ->
     if not is_model(url):
         _commit(url, {})  # claims the folder, so that a killed save can be repeated
     generation = _GENERATION + uuid4().hex[:12]
-    group = zarr.open_group(f"{url}/{generation}", mode="w-")
-    for name, array in arrays.items():
-        group.create_array(name, data=array)
+    with writing(url):
+        group = zarr.open_group(f"{url}/{generation}", mode="w-")
+        for name, array in arrays.items():
+            group.create_array(name, data=array)
     _commit(
         url,
         {

@@ -52,7 +52,7 @@ def clear_checkpoints(location: Location, key: str = "") -> None:
             fs.rmdir(path)
 
 
-def _write(url: str, arrays: dict[str, Any]) -> None:
+def _write(arrays: dict[str, Any], url: str) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     write_atomically(url, buffer.getvalue())
@@ -109,7 +109,7 @@ class Checkpoints:
         Going on from those cuts the lineage: a lost worker then costs one iteration, not all.
         """
         folder = f"{self._url}/{iteration}"
-        compute(task("checkpoint", _write, f"{folder}/{i}.npz", p) for i, p in enumerate(parts))
+        compute(task("checkpoint", _write, p, f"{folder}/{i}.npz") for i, p in enumerate(parts))
         saved = {"parts": len(parts), "record": record}
         write_atomically(f"{folder}/{_RECORD}", json.dumps(saved).encode())
         fs, path = fsspec.url_to_fs(self._url)

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,17 @@ def without_secrets(text: Location) -> str:
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
 
 
+@contextmanager
+def writing(location: Location) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say where it was going. This adds the place."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = without_secrets(location)
+        raise
+
+
 def write_atomically(url: str, content: bytes) -> None:
     """Readers see the old file or the new one, whenever the writer is killed."""
     fs, path = fsspec.url_to_fs(url)
@@ -38,7 +51,8 @@ def write_atomically(url: str, content: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        with writing(url):
+            partial.write_bytes(content)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)

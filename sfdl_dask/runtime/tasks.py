@@ -14,8 +14,12 @@ from uuid import uuid4
 
 import dask.local
 import dask.threaded
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from sfdl_dask import __version__
+from sfdl_dask.runtime.cluster_checks import check_version
 from sfdl_dask.runtime.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -34,6 +38,7 @@ class Node:
         self.call: tuple[Callable[..., Any], tuple[Any, ...]] | None = call
         self.future: Future | None = None
         self.value: Any = None
+        self.home: float | None = None  # where among the workers, from 0 to 1, it should run
 
     def __sizeof__(self) -> int:
         from dask.sizeof import sizeof
@@ -45,9 +50,26 @@ def task(name: str, function: Callable[..., Any], *args: Any) -> Node:
     """Plan `function(*args)`. Arguments that are nodes, or (nested) lists of nodes, arrive as values.
 
     `name` is what Dask's dashboard shows. Return arrays, tuples (named ones too), lists or dicts,
-    whose size Dask can see, and never change an argument in place.
+    whose size Dask can see, and never change an argument in place. The task has the home of its
+    first argument.
     """
-    return Node(name, (function, args))
+    node, first = Node(name, (function, args)), args
+    while isinstance(first, tuple | list) and first:
+        first = first[0]
+    if isinstance(first, Node):
+        node.home = first.home
+    return node
+
+
+def spread(nodes: list[Node]) -> list[Node]:
+    """Give equal shares of the nodes, in order, a home on each worker.
+
+    Dask's own placement often gives one worker three of four equal tasks, and moves their data to
+    do so. A home is only a preference: it changes no result, and follows workers that come and go.
+    """
+    for i, node in enumerate(nodes):
+        node.home = (i + 0.5) / len(nodes)
+    return nodes
 
 
 def share(name: str, value: Any) -> Node:
@@ -115,13 +137,13 @@ def persist(nodes: Iterable[Node]) -> None:
     planned = [node for node in nodes if node.call]
     if not planned:
         return
-    graph, keys = _graph(planned), [node.key for node in planned]
+    (graph, homes), keys = _graph(planned), [node.key for node in planned]
     if client := current_client():
         with warnings.catch_warnings():
             # Arrays that the user holds in memory have to travel once, and unlike scattered
             # data, a graph outlives the workers.
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = client.get(graph, keys, sync=False)
+            futures = client.get(_placed(graph, homes, client), keys, sync=False)
         for node, future in zip(planned, futures, strict=True):
             node.call, node.future = None, future
         return
@@ -145,12 +167,23 @@ def compute(nodes: Iterable[Node]) -> list[Any]:
     wanted = list(nodes)
     persist(wanted)
     futures = [node.future for node in wanted if node.future is not None]
-    fetched = iter(futures[0].client.gather(futures) if futures else ())
+    fetched = iter(_aligned(futures[0].client.gather(futures)) if futures else ())
     return [node.value if node.future is None else next(fetched) for node in wanted]
 
 
-def _graph(nodes: list[Node]) -> dict[str, Any]:
+def _placed(graph: dict[str, Any], homes: dict[str, float], client: "Client") -> Any:
+    threads = client.nthreads() if homes else {}
+    slots = [address for address in sorted(threads) for _ in range(threads[address])]
+    if len(threads) < 2:
+        return graph
+    workers = {key: [slots[int(home * len(slots))]] for key, home in homes.items()}
+    annotations = {"workers": workers.get, "allow_other_workers": True}
+    return HighLevelGraph({"tasks": MaterializedLayer(graph, annotations)}, {"tasks": set()})
+
+
+def _graph(nodes: list[Node]) -> tuple[dict[str, Any], dict[str, float]]:
     graph: dict[str, Any] = {}
+    homes: dict[str, float] = {}
     pending = list(nodes)
 
     def refer(arg: Any) -> Any:
@@ -158,7 +191,7 @@ def _graph(nodes: list[Node]) -> dict[str, Any]:
             pending.append(arg)
             return TaskRef(arg.key)
         if isinstance(arg, list) and any(isinstance(item, Node | list) for item in arg):
-            return List(*map(refer, arg))
+            return List([refer(item) for item in arg])
         return arg
 
     while pending:
@@ -167,15 +200,29 @@ def _graph(nodes: list[Node]) -> dict[str, Any]:
             continue
         if node.call:
             function, args = node.call
-            graph[node.key] = Task(node.key, _run, function, *map(refer, args))
+            graph[node.key] = Task(node.key, _run, __version__, function, *map(refer, args))
+            if node.home is not None:
+                homes[node.key] = node.home
         else:
             graph[node.key] = DataNode(node.key, node.value)
-    return graph
+    return graph, homes
 
 
-def _run(function: Callable[..., Any], *args: Any) -> Any:
+def _aligned(value: Any) -> Any:
+    """Arrays can arrive at odd addresses, where NumPy takes paths that round differently."""
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy("K")
+    if type(value) is dict:
+        return {name: _aligned(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(map(_aligned, value))
+    return value
+
+
+def _run(version: str, function: Callable[..., Any], *args: Any) -> Any:
+    check_version(version)
     with inline(), one_blas_thread():
-        return function(*args)
+        return function(*_aligned(args))
 
 
 def _identity(value: Any) -> Any:

@@ -114,7 +114,8 @@ def test_gradients_of_the_atoms_and_the_projection_match_finite_differences(stru
     assert np.abs(numeric).max() > 0.1
     np.testing.assert_allclose(-2 * downhill, numeric, atol=1e-4)
 
-    sums = add([steps._projection_sums(blocks, *known, problem.objective)])
+    each = zip(blocks, *known[:2], strict=True)
+    sums = add([steps._projection_sums(*b, *known[2:], problem.objective) for b in each])
     bound = steps.projection_bound(sums, spectrum, problem.objective, 1 + structured)
     numeric = finite_differences(lambda w: smooth(w, D, A), W)
     assert np.abs(numeric).max() > 0.01

@@ -1,9 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
 from operator import mul
 
 import numpy as np
 import threadpoolctl
 
 from sfdl_dask.runtime.tasks import add, compute, persist, share, task, tree
+from sfdl_dask.runtime.threads import one_blas_thread
 
 
 def blas_threads():
@@ -41,3 +43,14 @@ def test_tasks_use_one_blas_thread_and_give_the_others_back():
         before = blas_threads()
         assert compute([task("threads", blas_threads)]) == [{1}]
         assert blas_threads() == before
+
+
+def test_the_limit_is_lifted_when_another_thread_leaves_last():
+    with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        before, first, last = blas_threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        other.submit(last.__enter__).result()
+        first.__exit__(None, None, None)
+        assert other.submit(blas_threads).result() == {1}
+        other.submit(last.__exit__, None, None, None).result()
+        assert other.submit(blas_threads).result() == before

@@ -9,9 +9,9 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.kernels.neighbors import Queries
 from sfdl_dask.methods.features import Features
-from sfdl_dask.runtime.tasks import Node, persist, task
+from sfdl_dask.runtime.tasks import Node, persist, spread, task
 
-_USUAL_BLOCK, _MOST_BLOCKS, _MOST_GROUPS = 3000, 256, 32
+_MOST_BLOCKS, _MOST_GROUPS = 512, 32
 
 
 class Blocks(NamedTuple):
@@ -22,9 +22,8 @@ class Blocks(NamedTuple):
 
     @property
     def groups(self) -> list[slice]:
-        """Runs of blocks that one task sums over: light passes need fewer tasks than coding."""
-        count = len(self.nodes)
-        return runs(count, min(max(count // 2, 2), _MOST_GROUPS))
+        """Runs of blocks that one task sums over, where each block's own sum would be large."""
+        return runs(len(self.nodes), _MOST_GROUPS)
 
 
 def runs(length: int, count: int) -> list[slice]:
@@ -38,12 +37,13 @@ def count_features(features: Features) -> int:
     return features.describe(np.zeros((1, *features.shape), np.float32)).shape[1]
 
 
-def count_blocks(n_frames: int, block_size: int | None) -> int:
+def count_blocks(n_frames: int, n_classes: int, block_size: int | None) -> int:
+    """Blocks that take about 100 ms to code, in a number that usual worker counts divide."""
     if block_size:
         return -(-n_frames // block_size)
-    # A power of two shares out evenly among the usual numbers of workers.
-    least = 1 if n_frames < 1000 else 2
-    return int(np.clip(2 ** np.ceil(np.log2(n_frames / _USUAL_BLOCK)), least, _MOST_BLOCKS))
+    work = n_frames * (n_classes + 130) / 1e6  # a frame's own work equals 130 classes' atoms
+    work = min(work, max(16, n_frames / 6000))  # the passes over frames alone stay worth a task
+    return int(np.clip(2 ** np.ceil(np.log2(work)), 1 if n_frames < 500 else 2, _MOST_BLOCKS))
 
 
 def cut(class_bounds: np.ndarray, count: int) -> np.ndarray:
@@ -65,11 +65,11 @@ def read_blocks(sets: Sets, *, features: Features, block_size: int | None) -> Bl
     sets, labels = sets.take(order), np.repeat(classes[order], sets.sizes[order]).astype(np.int32)
     set_bounds = np.append(0, np.cumsum(sets.sizes))
     class_bounds = np.append(0, np.cumsum(np.bincount(labels)))
-    bounds = cut(class_bounds, count_blocks(len(labels), block_size))
+    bounds = cut(class_bounds, count_blocks(len(labels), len(class_bounds) - 1, block_size))
     nodes = []
     for first, stop in pairwise(bounds.tolist()):
         low, high = np.searchsorted(set_bounds, [first, stop - 1], side="right") - 1
         part, skip = sets.take(slice(low, high + 1)), first - set_bounds[low]
         nodes.append(task("read", _read_block, part, features, skip, first, labels[first:stop]))
-    persist(nodes)
+    persist(spread(nodes))
     return Blocks(nodes, bounds, class_bounds, count_features(features))

@@ -15,7 +15,7 @@ from sfdl_dask.kernels.coding import Coupling
 from sfdl_dask.kernels.neighbors import Nearest
 from sfdl_dask.methods.sfdl.blocks import Blocks, runs
 from sfdl_dask.methods.sfdl.neighbors import find_neighbors
-from sfdl_dask.runtime.tasks import Node, persist, task
+from sfdl_dask.runtime.tasks import Node, persist, spread, task
 
 _POSTS = 8  # runs of blocks that send each other parcels
 
@@ -65,6 +65,7 @@ def build_graph(blocks: Blocks, spectrum: Node, *, same: int, other: int) -> Gra
     bounds = zip(blocks.bounds[:-1], blocks.bounds[1:], strict=True)
     edges = [task("graph-edges", _edges_of, matrix, first, stop) for first, stop in bounds]
     wanted = task("graph-routes", _wanted, edges) if len(edges) > 2 * _POSTS else None
+    spread(edges)
     persist([*edges, wanted] if wanted else edges)
     return Graph(edges, wanted)
 

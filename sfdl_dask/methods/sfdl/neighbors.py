@@ -12,7 +12,7 @@ from sfdl_dask.kernels import neighbors as kernels
 from sfdl_dask.kernels.neighbors import Cells, Nearest, Queries
 from sfdl_dask.methods.sfdl.blocks import Blocks, runs
 from sfdl_dask.methods.sfdl.spectrum import Spectrum
-from sfdl_dask.runtime.tasks import Node, persist, task, wait
+from sfdl_dask.runtime.tasks import Node, persist, spread, task, wait
 
 EXACT_UP_TO = 4096
 _SAMPLE, _RECALL, _SKETCH = 256, 0.99, 64
@@ -51,7 +51,7 @@ def _radii(blocks: Blocks, axes: Node, cells: list[Node], counts: tuple[int, int
         task("graph-sample", kernels.search, sample, axes, None, blocks.nodes[g], cells[g], counts)
         for g in blocks.groups
     ]
-    visits = task("graph-sample", _visits, sample, axes, index, exact, counts)
+    visits = task("graph-sample", _visits, sample, axes, index, spread(exact), counts)
     return [task("graph-radii", kernels.radii, node, axes, index, visits) for node in blocks.nodes]
 
 

@@ -10,7 +10,7 @@ from sfdl_dask.methods.sfdl.graph import Graph
 from sfdl_dask.methods.sfdl.state import Objective, Projection, State, from_arrays, to_arrays
 from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
-from sfdl_dask.runtime.tasks import Node, compute, persist, task
+from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, task
 
 # Violators are nearly parallel, so letting in more of them at a time makes J fall more slowly.
 EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01)
@@ -51,15 +51,18 @@ def solve(
         state = from_arrays(saved[0], state.starts, saved[1])
     while True:
         view = steps.view_of(problem, state)
-        if len(state.history) == state.iteration:
-            measured = steps.measure(problem, state, view)
-            persist([*_nodes(state), *view.nodes, measured])
-            state = state._replace(history=[*state.history, *compute([measured])])
+        pending = [steps.measure(problem, state, view)] * (len(state.history) == state.iteration)
+        persist([*_nodes(state), *view.nodes, *pending])
+        following = step(problem, state, view, joint)
+        del view
+        if state.iteration < until and current_client():
+            persist(_nodes(following))  # so that workers do not idle while J travels
+        state = state._replace(history=state.history + compute(pending))
         report("SFDL", state.iteration, until, f"J = {state.history[-1]:.6g}")
         if state.iteration >= until or converged(state.history, tol):
             return state
-        state = step(problem, state, view, joint)
-        del view
+        state = following._replace(history=state.history)
+        del following
         if checkpoints.due:
             parts = checkpoints.save(state.iteration, state.history, to_arrays(state))
             state = from_arrays(state.history, state.starts, parts)

@@ -14,7 +14,7 @@ from sfdl_dask.methods.sfdl.graph import Codes
 from sfdl_dask.methods.sfdl.spectrum import Spectrum
 from sfdl_dask.methods.sfdl.state import Projection, State, dictionary_parts
 from sfdl_dask.methods.sfdl.steps import Projected, project
-from sfdl_dask.runtime.tasks import Node, compute, persist, task
+from sfdl_dask.runtime.tasks import Node, compute, persist, spread, task
 
 
 def _first_projection(spectrum: Spectrum, n_components: int, seed: int | None) -> Projection:
@@ -86,5 +86,5 @@ def start(blocks: Blocks, projection: Node, *, n_atoms: int, seed: int | None) -
     [starts] = compute([counted])
     atoms = [task("start-D", _first_atoms, bases, part, seed) for part in dictionary_parts(starts)]
     codes = [task("start-A", _no_codes, block, starts[-1]) for block in blocks.nodes]
-    persist(atoms + codes)
+    persist(spread(atoms) + codes)
     return State(0, [], starts, projection, atoms, codes)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from sfdl_dask.methods.sfdl.blocks import runs
 from sfdl_dask.methods.sfdl.graph import Codes
-from sfdl_dask.runtime.tasks import Node, task
+from sfdl_dask.runtime.tasks import Node, spread, task
 
 _ATOMS_FOR_A_TASK, _MOST_PARTS = 2048, 16
 
@@ -74,12 +74,13 @@ def to_arrays(state: State) -> list[Node]:
 def from_arrays(history: list[float], starts: np.ndarray, saved: list[Node]) -> State:
     """The state after `len(history)` iterations, with its own J still to be measured."""
     model, *codes = saved
+    spread(codes)
     spans = (starts[[part.start, part.stop]] for part in dictionary_parts(starts))
     return State(
         len(history),
         history,
         starts,
         task("checkpoint-read", _saved_projection, model),
-        [task("checkpoint-read", _saved_atoms, model, *span) for span in spans],
+        spread([task("checkpoint-read", _saved_atoms, model, *span) for span in spans]),
         [task("checkpoint-read", _saved_codes, part, starts[-1]) for part in codes],
     )

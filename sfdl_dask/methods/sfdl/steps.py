@@ -81,6 +81,11 @@ def code_step(problem: Problem, state: State, view: View, effort: Effort) -> Sta
     return state._replace(codes=[task("A-step", _code, *block, *common) for block in each])
 
 
+def _few(name: str, sums: list[Node]) -> list[Node]:
+    """The step that needs a total adds up a few parts itself, which saves a round of tasks."""
+    return sums if len(sums) <= FAN_IN else [tree(name, add, sums)]
+
+
 def _atom_sums(
     projected: list[Projected],
     codes: list[Codes],
@@ -104,8 +109,7 @@ def atom_step(problem: Problem, state: State, view: View) -> State:
         task("D-sums", _atom_sums, view.projected[group], state.codes[group], *common)
         for group in problem.blocks.groups
     ]
-    if len(sums) > FAN_IN:
-        sums = [tree("D-add", add, sums)]
+    sums = _few("D-add", sums)
     atoms = [
         task("D-step", _update_atoms, old, sums, state.starts[part.start : part.stop + 1])
         for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True)
@@ -119,19 +123,16 @@ def sparsity_targets(rows: np.ndarray, objective: Objective) -> np.ndarray:
 
 
 def _projection_sums(
-    blocks: list[Queries],
-    projected: list[Projected],
-    codes: list[Codes],
+    block: Queries,
+    projected: Projected,
+    codes: Codes,
     atoms: list[np.ndarray],
     starts: np.ndarray,
     objective: Objective,
 ) -> np.ndarray:
-    dictionary, sums = padded(*atoms), []
-    for block, (rows, labels), code in zip(blocks, projected, codes, strict=True):
-        own = own_atoms(labels, starts, objective.structured)
-        whole, part = reconstruct(code.matrix, own, dictionary, rows.shape[1])
-        sums.append((whole + part + sparsity_targets(rows, objective)).T @ block.frames)
-    return add(sums)
+    rows, own = projected.rows, own_atoms(block.labels, starts, objective.structured)
+    whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
+    return (whole + part + sparsity_targets(rows, objective)).T @ block.frames
 
 
 def projection_bound(
@@ -153,13 +154,9 @@ def update_projection(
 
 def projection_step(problem: Problem, state: State, view: View) -> State:
     blocks, spectrum, _, objective = problem
+    each = zip(blocks.nodes, view.projected, state.codes, strict=True)
     common = state.atoms, state.starts, objective
-    sums = [
-        task(
-            "W-sums", _projection_sums, blocks.nodes[g], view.projected[g], state.codes[g], *common
-        )
-        for g in blocks.groups
-    ]
+    sums = _few("W-add", [task("W-sums", _projection_sums, *block, *common) for block in each])
     terms = 1 + objective.structured
     new = task("W-step", update_projection, state.projection, sums, spectrum, objective, terms)
     return state._replace(projection=new)
@@ -170,28 +167,25 @@ def _squared(values: np.ndarray) -> float:
 
 
 def _objective_sums(
-    projected: list[Projected],
-    codes: list[Codes],
-    edges: list[Edges],
-    parcels: list[list[Codes]],
+    projected: Projected,
+    codes: Codes,
+    edges: Edges,
+    parcels: list[Codes],
     atoms: list[np.ndarray],
     starts: np.ndarray,
     objective: Objective,
 ) -> float:
-    dictionary, total = padded(*atoms), 0.0
-    for (rows, labels), code, its_edges, its_parcels in zip(
-        projected, codes, edges, parcels, strict=True
-    ):
-        own = own_atoms(labels, starts, objective.structured)
-        whole, part = reconstruct(code.matrix, own, dictionary, rows.shape[1])
-        total += _squared(rows - whole) + objective.structured * _squared(rows - part)
-        total += objective.code_sparsity * np.abs(code.matrix.data).sum(dtype=np.float64)
-        # log cosh y = −½ log(1 − tanh² y), which keeps its precision for small y.
-        log_cosh = -0.5 * np.log1p(-(np.tanh(rows) ** 2)).sum(axis=1).sum(dtype=np.float64)
-        total += objective.reconstruction_weight * objective.feature_sparsity * log_cosh
-        coupling = couple(its_edges, code, its_parcels, objective.graph_weight)
-        total += coupling_energy(code.matrix, coupling)
-    return total
+    rows, own = projected.rows, own_atoms(projected.labels, starts, objective.structured)
+    whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
+    # log cosh y = −½ log(1 − tanh² y), which keeps its precision for small y.
+    log_cosh = -0.5 * np.log1p(-(np.tanh(rows) ** 2)).sum(axis=1).sum(dtype=np.float64)
+    return (
+        _squared(rows - whole)
+        + objective.structured * _squared(rows - part)
+        + objective.code_sparsity * np.abs(codes.matrix.data).sum(dtype=np.float64)
+        + objective.reconstruction_weight * objective.feature_sparsity * log_cosh
+        + coupling_energy(codes.matrix, couple(edges, codes, parcels, objective.graph_weight))
+    )
 
 
 def _objective(
@@ -203,9 +197,8 @@ def _objective(
 
 def measure(problem: Problem, state: State, view: View) -> Node:
     """J, as Eq. 7 has it."""
-    blocks, spectrum, graph, objective = problem
-    sums = []
-    for group in blocks.groups:
-        own = view.projected[group], state.codes[group], graph.edges[group], view.parcels[group]
-        sums.append(task("J-sums", _objective_sums, *own, state.atoms, state.starts, objective))
+    _, spectrum, graph, objective = problem
+    each = zip(view.projected, state.codes, graph.edges, view.parcels, strict=True)
+    common = state.atoms, state.starts, objective
+    sums = [task("J-sums", _objective_sums, *block, *common) for block in each]
     return task("J", _objective, sums, state.projection, spectrum, objective.reconstruction_weight)
