@@ -8,7 +8,7 @@ import numpy as np
 
 from sfdl_dask.evaluation.conditions import NOISES
 from sfdl_dask.report import quoted
-from sfdl_dask.report.paired import OVER_FOLDS, WITHIN_A_FOLD, Difference, difference
+from sfdl_dask.report.paired import INTERVALS, ONE_FOLD, Difference, difference
 from sfdl_dask.report.rows import Experiment, Row, grouped
 from sfdl_dask.report.table import (
     MISSING,
@@ -66,8 +66,7 @@ def _interval(gap: Difference) -> str:
 
 
 def _pairing_notes(rows: Sequence[Row]) -> list[str]:
-    counts = {len(row.folds) for row in rows if row.folds}
-    return [OVER_FOLDS] * (max(counts, default=0) > 1) + [WITHIN_A_FOLD] * (1 in counts)
+    return [INTERVALS] + [ONE_FOLD] * any(len(row.folds) == 1 for row in rows)
 
 
 def ranking(experiment: Experiment) -> Table:
@@ -75,14 +74,17 @@ def ranking(experiment: Experiment) -> Table:
     figures = [100 * value for row in experiment.ranking for value in row.folds.values()] or [0]
     low = min(95, 5 * math.floor(min(figures) / 5))
     high = max(low + 5, 5 * math.ceil(max(figures) / 5))
+    presets = [row.summary["preset"] for row in experiment.ranking]
+    all_paper = len(presets) > 1 and all(presets)
     rows = []
     for row in experiment.ranking:
+        detail = row.details(preset=not all_paper)
         place = experiment.places.get(row)
         gap = difference(row, leader) if leader and row is not leader else None
         marks = [row.mean, *row.folds.values()] if row.mean is not None else []
         rows.append([
             Cell(str(place or MISSING)),
-            name_cell(row, detail=True),
+            name_cell(row, "" if detail in row.name else detail),
             accuracy_cell(row, n_folds, strong=place == 1),
             quote_cell(quoted.accuracy(row)),
             Cell(marks=[(100 * mark - low) / (high - low) for mark in marks], series=row.name),
@@ -94,10 +96,9 @@ def ranking(experiment: Experiment) -> Table:
         Column("Folds and mean", "strip", (str(low), str(high))),
         Column("Difference to first"), Column("Won, tied, lost"),
     ]  # fmt: skip
-    notes = [legend(experiment)]
+    notes = [legend(experiment)] + ["All start from the paper's preset."] * all_paper
     if leader and len(rows) > 1:
         notes += _pairing_notes(experiment.ranking)
-        notes.append("A difference is bold where its interval excludes zero.")
     if len(experiment.places) < len(rows):
         notes.append("A method that lacks a fold has no place.")
     rivals = [row.group["estimator"] for row in experiment.places]
@@ -122,7 +123,7 @@ def all_pairs(experiment: Experiment) -> Table:
     ]
     columns = [_METHOD, *(Column(f"{number + 1}.", "shaded") for number in range(len(methods)))]
     notes = [
-        "The row's accuracy less the column's, in points; bold where the interval excludes zero.",
+        "The row's accuracy less the column's, in points.",
         *_pairing_notes(methods),
     ]
     title = under("All paired differences", experiment.condition)
@@ -137,10 +138,7 @@ def _with_figures(
     note: str,
 ) -> Table:
     n_folds = len(experiment.folds)
-    rows = [
-        [Cell(row.name, shortfall(row, n_folds), series=row.name), *own]
-        for row, own in cells.items()
-    ]
+    rows = [[name_cell(row, shortfall(row, n_folds)), *own] for row, own in cells.items()]
     title = under(topic, experiment.condition)
     return Table(title, [experiment], [_METHOD, *columns], rows, [note])
 
@@ -210,7 +208,9 @@ def _log_strips(values: dict[Row, np.ndarray]) -> tuple[Column, dict[Row, Cell]]
 
 def timings(experiment: Experiment) -> Table:
     training = {row: row.values("train_seconds") for row in experiment.ranking if row.folds}
-    testing = {row: 1000 * row.values("test_seconds") / row.values("n_test") for row in training}
+    beside_paper = any(any(quoted.seconds(row)) for row in training)
+    unit, scale = ("s", 1) if beside_paper else ("ms", 1000)
+    testing = {row: scale * row.values("test_seconds") / row.values("n_test") for row in training}
     (first_scale, first), (second_scale, second) = _log_strips(training), _log_strips(testing)
     cells = {}
     for row in training:
@@ -222,8 +222,8 @@ def timings(experiment: Experiment) -> Table:
         ]  # fmt: skip
     item = "pair" if experiment.task == "verification" else "set"
     columns = [
-        Column("Training (s)"), Column("Quoted (s)", "quoted"), first_scale,
-        Column(f"Test of one {item} (ms)"), Column("Quoted (s)", "quoted"), second_scale,
+        Column("Training (s)"), _QUOTED, first_scale,
+        Column(f"Test of one {item} ({unit})"), _QUOTED, second_scale,
         Column("Cores"),
     ]  # fmt: skip
     note = (

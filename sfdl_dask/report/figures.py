@@ -1,8 +1,9 @@
 """What the page draws: parameter curves, ROC, CMC, convergence and confusions."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,16 @@ class Confusions(NamedTuple):
     subjects: list[str]
     worst: list[tuple[tuple[str, str], int]]
     errors: int
+
+
+def styles_of(experiments: Sequence[Experiment]) -> Styles:
+    """A method keeps its line throughout, and shares it only with methods that it never meets."""
+    groups = [dict.fromkeys(row.name for row in (*e.ranking, *e.estimates)) for e in experiments]
+    numbers: dict[str, int] = {}
+    for name in dict.fromkeys(chain(*groups)):
+        taken = {numbers.get(other) for group in groups if name in group for other in group}
+        numbers[name] = next(number for number in count() if number not in taken)
+    return {name: Style.number(number) for name, number in numbers.items()}
 
 
 def _compared(experiment: Experiment) -> list[Row]:
@@ -168,7 +179,7 @@ def confusions(experiment: Experiment) -> Iterator[Confusions]:
         tested = row.values("rank") > 0
         truth, predicted = (row.values(name)[tested].tolist() for name in ("subject", "predicted"))
         counts = Counter(zip(truth, predicted, strict=True))
-        wrong = Counter({pair: count for pair, count in counts.items() if pair[0] != pair[1]})
+        wrong = Counter({pair: n for pair, n in counts.items() if pair[0] != pair[1]})
         subjects = sorted({*truth, *predicted})
         yield Confusions(
             row.name, counts, Counter(truth), subjects if len(subjects) <= _LARGEST_MATRIX else [],

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -112,6 +112,12 @@ def points(grid: Grid) -> Table:
     return grid.table("Every point", columns, lines, " ".join(notes))
 
 
+def _headings(values: list[Any]) -> dict[str, str]:
+    """Each value's text, and the same with three digits if that keeps them all apart."""
+    short = {as_text(v): f"{v:.3g}" if isinstance(v, float) else as_text(v) for v in values}
+    return short if len(set(short.values())) == len(short) else {text: text for text in short}
+
+
 def heat_maps(grid: Grid) -> Iterator[Table]:
     narrow = [name for name, values in grid.axes.items() if len(values) <= _WIDEST_HEAT_MAP]
     for down, across in list(combinations(narrow, 2))[:_MOST_HEAT_MAPS]:
@@ -126,14 +132,11 @@ def heat_maps(grid: Grid) -> Iterator[Table]:
             key: Cell(percent(mean), shade=(mean - low) / (high - low or 1))
             for key, mean in means.items()
         }
-        headings = list(map(as_text, grid.axes[across]))
-        lines = [
-            [Cell(y), *(cells.get((y, x), Cell(MISSING)) for x in headings)]
-            for y in map(as_text, grid.axes[down])
-        ]
+        xs, ys = _headings(grid.axes[across]), _headings(grid.axes[down])
+        lines = [[Cell(ys[y]), *(cells.get((y, x), Cell(MISSING)) for x in xs)] for y in ys]
         columns = [
-            Column(f"{down} ↓  {across} →", "text"),
-            *(Column(x, "shaded") for x in headings),
+            Column(f"{down}↓ {across}→", "text"),
+            *(Column(x, "shaded") for x in xs.values()),
         ]
         others = " and the other parameters" if len(grid.axes) > 2 else ""
         note = f"{measure(grid.experiment)} in %, mean over folds{others}."
@@ -145,7 +148,7 @@ def choices(experiment: Experiment) -> Table:
     lines = []
     for row in (row for row in experiment.estimates if row.summary["selected"]):
         for setting, count in Counter(row.values("setting")).most_common():
-            name = replace(name_cell(row), aside=str(row.condition))
+            name = name_cell(row, str(row.condition))
             lines.append([name, Cell(setting), Cell(f"{count} of {len(row.folds)}")])
     columns = [Column("Method", "text"), Column("Chosen", "text"), Column("Folds")]
     note = "Each fold chooses on its own training sets, and is then tested once."

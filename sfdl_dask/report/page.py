@@ -13,7 +13,6 @@ from sfdl_dask import __version__
 from sfdl_dask.cli.output import printable
 from sfdl_dask.errors import require
 from sfdl_dask.report import comparisons, faces, figures, grids
-from sfdl_dask.report.charts import Style
 from sfdl_dask.report.paired import difference
 from sfdl_dask.report.rows import Experiment, as_text, grouped
 from sfdl_dask.report.table import Table, percent
@@ -170,8 +169,7 @@ def html(
     require("matplotlib", "report")
     mistakes = [faces.mistakes(e, stores) if show_faces else [] for e in experiments]
     atoms = list(map(faces.atoms, models))
-    names = dict.fromkeys(row.name for e in experiments for row in (*e.ranking, *e.estimates))
-    styles = {name: Style.number(position) for position, name in enumerate(names)}
+    styles = figures.styles_of(experiments)
     chapters = [
         {
             "experiment": experiment,

@@ -3,18 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from pandas import factorize
 from scipy.special import stdtrit
 
 from sfdl_dask.report.rows import Row
 
-OVER_FOLDS = (
-    "Differences are paired by fold. Their 95% intervals are Student's, widened for overlapping "
-    "training sets (Nadeau and Bengio, 2003), and not for the number of comparisons."
+INTERVALS = (
+    "Differences are paired on identical tests, and bold where their 95% interval excludes zero. "
+    "Intervals allow for tests that share a fold or a subject, but not for multiple comparisons."
 )
-WITHIN_A_FOLD = (
-    "With one fold, the 95% interval of a difference is over its test people or pairs, and leaves "
-    "out the variation between splits."
-)
+ONE_FOLD = "With one fold, they leave out the variation between splits."
 
 
 class Difference(NamedTuple):
@@ -31,46 +29,50 @@ class Difference(NamedTuple):
         return self.margin is not None and abs(self.mean) > self.margin
 
 
-def _margin(variance: float, count: int) -> float | None:
-    return float(stdtrit(count - 1, 0.975) * np.sqrt(variance)) if variance > 1e-20 else None
+def _clustered(residuals: np.ndarray, clusters: np.ndarray) -> tuple[float, int]:
+    """The variance of a sum whose terms are independent only between clusters, and their number."""
+    sums = np.bincount(factorize(clusters)[0], residuals)
+    return float(sums @ sums) * len(sums) / max(1, len(sums) - 1), len(sums)
 
 
-def margin_over_folds(differences: np.ndarray, test_to_train: float) -> float | None:
-    count = len(differences)
-    return _margin(differences.var(ddof=1) * (1 / count + test_to_train), count)
+def margin(gaps: np.ndarray, folds: np.ndarray, people: np.ndarray) -> float | None:
+    """Half the 95% interval of the mean over folds of each fold's mean gap.
 
-
-def margin_over_clusters(differences: np.ndarray, clusters: np.ndarray) -> float | None:
-    """The clustered standard error: one person's probes succeed and fail together."""
-    sums = np.bincount(
-        np.unique(clusters, return_inverse=True)[1], differences - differences.mean()
+    A fold's probes share a model, and a person's recur in many folds, so a t-test on the folds'
+    means is far too confident. This is the two-way clustered variance instead.
+    """
+    folds, people = factorize(folds)[0], factorize(people)[0]
+    sizes = np.bincount(folds)
+    weights = 1 / (len(sizes) * sizes[folds])
+    residuals = weights * (gaps - weights @ gaps)
+    (by_fold, n_folds), (by_person, n_people), (by_both, _) = (
+        _clustered(residuals, clusters) for clusters in (folds, people, people * len(sizes) + folds)
     )
-    if (count := len(sums)) < 2:
+    variance = max(by_fold + by_person - by_both, by_fold, by_person)
+    if variance < 1e-20:
         return None
-    return _margin(count / (count - 1) * float(sums @ sums) / len(differences) ** 2, count)
+    freedom = min(count for count in (n_folds, n_people) if count > 1) - 1
+    return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
 
 
-def _outcomes(row: Row, fold: int) -> tuple[np.ndarray, np.ndarray]:
-    """1 for each test item of a fold that is right, and the item's cluster."""
-    position = list(row.folds).index(fold)
-    items = position, slice(int(row.values("n_test")[position]))
+def _tests(row: Row, folds: list[int]) -> tuple[np.ndarray, ...]:
+    """For each test in these folds: 1 if it is right, its fold, and whom it tests."""
     if row.summary["task"] == "verification":
-        right = row.values("accepted")[items] == row.values("same")[items]
-        return right.astype(float), np.arange(len(right))
-    return (row.values("rank")[items] == 1).astype(float), row.values("subject")[items]
+        same, people = row.values("same"), row.values("probe")
+        tested, right = same >= 0, row.values("accepted") == same
+    else:
+        rank, people = row.values("rank"), row.values("subject")
+        tested, right = rank > 0, rank == 1
+    fold = np.broadcast_to(row.values("fold")[:, None], tested.shape)
+    tested &= np.isin(row.values("fold"), folds)[:, None]
+    return right[tested].astype(float), fold[tested], people[tested]
 
 
 def difference(row: Row, other: Row) -> Difference | None:
     """`row` less `other`, over the folds that both have finished."""
     if not (shared := sorted(row.folds.keys() & other.folds.keys())):
         return None
+    (ours, folds, people), (theirs, _, _) = _tests(row, shared), _tests(other, shared)
     gaps = np.array([row.folds[fold] - other.folds[fold] for fold in shared])
-    if len(shared) == 1:
-        (ours, clusters), (theirs, _) = _outcomes(row, shared[0]), _outcomes(other, shared[0])
-        margin = margin_over_clusters(ours - theirs, clusters)
-    elif row.summary["task"] == "verification":  # pairs against sets is no ratio: take k-fold's
-        margin = margin_over_folds(gaps, 1 / (len(shared) - 1))
-    else:
-        margin = margin_over_folds(gaps, row.values("n_test").sum() / row.values("n_train").sum())
     wins, ties, losses = (int(np.sum(np.sign(gaps) == sign)) for sign in (1, 0, -1))
-    return Difference(float(gaps.mean()), margin, wins, ties, losses)
+    return Difference(float(gaps.mean()), margin(ours - theirs, folds, people), wins, ties, losses)

@@ -70,11 +70,10 @@ class Row:
     def condition(self) -> Condition:
         return Condition(self.summary["noise"], self.summary["max_frames"])
 
-    @property
-    def detail(self) -> str:
+    def details(self, *, preset: bool = True) -> str:
         setting = self.summary["setting"]
         parts = (
-            "paper's preset" if self.summary["preset"] else "",
+            "paper's preset" if preset and self.summary["preset"] else "",
             f"parameters {setting}" if self.summary["selected"] else setting,
             "SILD scoring" if self.summary["scoring"] == "sild" else "",
         )
@@ -211,7 +210,7 @@ def _name_apart(rows: list[Row]) -> None:
     """Different configurations with one label gain their details."""
     for alike in grouped(rows, lambda row: row.name).values():
         several = len({row.group["estimator"] for row in alike}) > 1
-        if several or len({row.detail for row in alike}) > 1:
+        if several or len({row.details() for row in alike}) > 1:
             for row in alike:
-                parts = [row.group["estimator"]] * several + [row.detail or "defaults"]
+                parts = [row.group["estimator"]] * several + [row.details() or "defaults"]
                 row.name += f" ({'; '.join(parts)})"

@@ -80,9 +80,8 @@ def quote_cell(quote: Quote | None) -> Cell:
     return Cell(quote.text, source=quote.source) if quote else Cell()
 
 
-def name_cell(row: Row, *, detail: bool = False) -> Cell:
-    shown = detail and row.detail not in row.name
-    return Cell(row.name, row.detail if shown else "", series=row.name)
+def name_cell(row: Row, aside: str = "") -> Cell:
+    return Cell(row.name, aside, series=row.name)
 
 
 def shortfall(row: Row, n_folds: int) -> str:

@@ -85,18 +85,18 @@ def latex_text(text: str) -> str:
 
 
 def latex(experiments: Sequence[Experiment]) -> str:
-    """Floats to `\\input`. A long table is split, and each part keeps its caption."""
+    """Floats to `\\input`. A long table is split, and each part keeps its notes."""
     parts = [f"% {SIGNATURE}. It needs \\usepackage{{booktabs,graphicx}}."]
     for table in _printed(experiments):
         header, *rows = _lines(table, latex_text, r"\textbf{%s}", r"\textit{%s}")
         layout = "".join("l" if column.kind == "text" else "r" for column in table.columns)
-        caption = latex_text(" ".join([f"{table.title}.", *table.notes, *table.caveats]))
+        notes = latex_text(" ".join([*table.notes, *table.caveats]))
         for first in range(0, len(rows), _ROWS_ON_A_PAGE):
             body = (" & ".join(row) + r" \\" for row in rows[first : first + _ROWS_ON_A_PAGE])
             lines = [
                 r"\begin{table}[htbp]",
                 r"\centering\small",
-                rf"\caption[{{{latex_text(table.title)}}}]{{{caption}}}",
+                rf"\caption{{{latex_text(table.title)}}}\smallskip",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{layout}}}",
                 r"\toprule",
@@ -105,6 +105,7 @@ def latex(experiments: Sequence[Experiment]) -> str:
                 *body,
                 r"\bottomrule",
                 r"\end{tabular}}",
+                rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {notes}}}",
                 r"\end{table}",
             ]
             parts.append("\n".join(lines))

@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import shutil
 import sys
 
@@ -16,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from sfdl_dask import InputError, sweep, write_report
 from sfdl_dask.report import figures
 from sfdl_dask.report.page import verdict
-from sfdl_dask.report.paired import difference, margin_over_clusters, margin_over_folds
+from sfdl_dask.report.paired import difference, margin
 from sfdl_dask.report.rows import read_experiments
 
 DEPARTURE = "The people are made up."
@@ -72,25 +73,37 @@ def test_the_ranking_has_each_methods_mean_spread_and_paired_difference(run, rep
     first, last = (100 * accuracies(cells, method) for method in (order[0], order[-1]))
     assert document.column(table, "Accuracy")[0] == f"{first.mean():.2f} ± {first.std(ddof=1):.2f}"
 
-    gaps, ratio = last - first, float(cells.n_test.sum() / cells.n_train.sum())
-    scale = np.sqrt(gaps.var(ddof=1) * (1 / len(gaps) + ratio))
-    low, high = stats.t.interval(0.95, len(gaps) - 1, gaps.mean(), scale)
-    expected = f"{gaps.mean():+.2f} [{low:+.2f}, {high:+.2f}]".replace("-", "−")
-    assert document.column(table, "Difference to first")[-1] == expected
+    shown = document.column(table, "Difference to first")[-1].replace("−", "-")
+    mean, low, high = map(float, re.findall(r"[-+][\d.]+", shown))
+    assert mean == pytest.approx((last - first).mean(), abs=0.006)
+    plain = stats.ttest_rel(last, first).confidence_interval()
+    assert low <= plain.low + 0.1 and high >= plain.high - 0.1
 
 
 @given(st.lists(st.integers(-20, 20), min_size=2, max_size=12).filter(lambda v: len(set(v)) > 1))
-def test_without_overlap_or_clusters_both_margins_are_students(values):
-    gaps = np.array(values) / 20
+def test_repeating_a_test_adds_no_certainty(values):
+    gaps, each = np.array(values) / 20, np.arange(len(values))
     expected = stats.ttest_1samp(gaps, 0).confidence_interval().high - gaps.mean()
-    assert margin_over_folds(gaps, 0) == pytest.approx(expected)
-    assert margin_over_clusters(gaps, np.arange(len(gaps))) == pytest.approx(expected)
-    copies = np.repeat(gaps, 4), np.repeat(np.arange(len(gaps)), 4)
-    assert margin_over_clusters(*copies) == pytest.approx(expected)
+    assert margin(gaps, each, each) == pytest.approx(expected)
+    copies, owner, same = np.repeat(gaps, 4), np.repeat(each, 4), np.zeros(4 * len(gaps), int)
+    assert margin(copies, same, owner) == pytest.approx(expected)
+    assert margin(copies, owner, same) == pytest.approx(expected)
+    assert margin(copies, np.tile(np.arange(4), len(gaps)), owner) >= expected * (1 - 1e-9)
+
+
+@pytest.mark.parametrize(("by_fold", "by_person"), [(0, 0), (0.3, 0), (0, 1), (0.2, 0.5)])
+def test_the_interval_covers_the_truth_when_people_recur_in_every_fold(by_fold, by_person):
+    rng, (folds, persons) = np.random.default_rng(0), np.indices((10, 30)).reshape(2, -1)
+    covered = []
+    for _ in range(500):
+        gaps = rng.normal(0, by_fold, 10)[folds] + rng.normal(0, by_person, 30)[persons]
+        gaps += rng.standard_normal(300)
+        covered.append(abs(gaps.mean()) < margin(gaps, folds, persons))
+    assert 0.93 <= np.mean(covered) < 1
 
 
 def test_equal_differences_give_no_interval():
-    assert margin_over_folds(np.array([0.3 - 0.2, 0.2 - 0.1]), 0.5) is None
+    assert margin(np.array([0.3 - 0.2, 0.2 - 0.1]), np.arange(2), np.arange(2)) is None
 
 
 def test_one_fold_is_compared_over_its_people(run, tmp_path):
