@@ -114,3 +114,29 @@ def lpq_histograms(frames: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
     counts = np.zeros((len(frames), *grid, BINS), np.int32)
     _count(lpq_codes(frames), counts)
     return counts.astype(np.float32)
+
+
+@kernel
+def _weigh(codes: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    line = np.empty((len(columns), BINS), np.float32)
+    cells, xs = np.nonzero(columns)
+    for frame in range(len(codes)):
+        for y in range(codes.shape[1]):
+            line[:] = 0
+            for i in range(len(xs)):
+                line[cells[i], codes[frame, y, xs[i]]] += columns[cells[i], xs[i]]
+            for row in range(len(rows)):
+                weight, source, target = rows[row, y], line.ravel(), out[frame, row].ravel()
+                if weight:
+                    for i in range(len(source)):
+                        target[i] += weight * source[i]
+
+
+def weighted_lpq_histograms(
+    frames: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """Histograms in which pixel (y, x) adds `rows[i, y] * columns[j, x]` to block (i, j)."""
+    out = np.zeros((len(frames), len(rows), len(columns), BINS), np.float32)
+    seen = np.flatnonzero(columns.any(axis=0))[-1] + 1 + _RADIUS
+    _weigh(lpq_codes(frames[:, :, :seen]), rows, columns, out)
+    return out

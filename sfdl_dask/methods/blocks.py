@@ -1,6 +1,8 @@
 """The descriptor stage: every frame's features, in blocks that stay on the workers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.descriptor_cache import Cache
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.stages import Stage
-from sfdl_dask.runtime.tasks import Node, persist, task
+from sfdl_dask.runtime.tasks import Node, persist, spread, task
 
 LARGE_BYTES = 256 << 20  # more descriptors than this are streamed, not kept in memory
 
@@ -22,9 +24,33 @@ class Blocks:
     nodes: list[Node]
     width: int  # columns, at most
 
+    def map(
+        self, name: str, function: Callable[..., Any], *shared: Any, with_sizes: bool = False
+    ) -> list[Node]:
+        """Plan `function(rows, [the sets' sizes,] *shared)` for each block.
+
+        A streamed block is made inside that task. Made apart, all blocks would be made at once and
+        wait in memory for what they share.
+        """
+        planned = []
+        for batch, node in zip(self.batches, self.nodes, strict=True):
+            args = (batch.sizes, *shared) if with_sizes else shared
+            if node.call:
+                make, inputs = node.call
+                planned.append(task(name, _after, make, list(inputs), function, *args))
+            else:
+                planned.append(task(name, function, node, *args))
+        return planned
+
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """One value for each set, cut to go with the blocks."""
         return np.split(values, np.cumsum([len(batch) for batch in self.batches])[:-1])
+
+
+def _after(
+    make: Callable[..., np.ndarray], inputs: list[Any], function: Callable[..., Any], *args: Any
+) -> Any:
+    return function(make(*inputs), *args)
 
 
 def set_means(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -33,21 +59,27 @@ def set_means(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.array([block.sum(axis=0) / len(block) for block in frames])
 
 
-def plan_blocks(sets: Sets, features: Features) -> Blocks:
+def plan_blocks(sets: Sets, features: Features, *, fill_cache: bool = False) -> Blocks:
     """Blocks that are made, or read from a large store's cache, whenever a task needs them."""
     features.check(sets)
-    batches = sets.batches(int(np.clip(sets.sizes.sum() // 8 + 1, 256, 2048)))
-    cache = Cache.open(sets, features) if features.costly and _large(sets, features) else None
+    frames = int(sets.sizes.sum())
+    batches = sets.batches(min(max(frames // 8 + 1, 256), block_frames(features)))
+    cache = Cache.open(sets, features) if features.costly and is_large(frames, features) else None
     name = f"describe-{features.descriptor}"
-    nodes = [task(name, (cache.about(b) if cache else features).read, b) for b in batches]
+    if cache and cache.writable and fill_cache:
+        filled = [task(name, Cache.fill, cache.about(batch), batch) for batch in batches]
+        persist(filled)
+        nodes = [task(name, Cache.read, *pair) for pair in zip(filled, batches, strict=True)]
+    else:
+        nodes = [task(name, (cache.about(b) if cache else features).read, b) for b in batches]
     return Blocks(sets, batches, nodes, features.width)
 
 
 def describe(sets: Sets, *, features: Features) -> Blocks:
     """Blocks for several passes. Small ones are kept in memory; do not persist the others."""
-    blocks = plan_blocks(sets, features)
-    if not _large(sets, features):
-        persist(blocks.nodes)
+    blocks = plan_blocks(sets, features, fill_cache=True)
+    if not is_large(int(sets.sizes.sum()), features):
+        persist(spread(blocks.nodes))
     return blocks
 
 
@@ -55,5 +87,10 @@ def descriptor_stage(sets: Sets, features: Features) -> Stage:
     return Stage("descriptors", describe, sets, features=features)
 
 
-def _large(sets: Sets, features: Features) -> bool:
-    return bool(4 * features.width * sets.sizes.sum() > LARGE_BYTES)
+def is_large(frames: int, features: Features) -> bool:
+    return 4 * features.width * frames > LARGE_BYTES
+
+
+def block_frames(features: Features) -> int:
+    """About 2,000 frames, or more where they are so short that a task would be too."""
+    return max(2048, 4_000_000 // features.width)

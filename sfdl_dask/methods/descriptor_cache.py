@@ -67,16 +67,25 @@ class Cache:
         wanted = self.entries.keys() & batch.digests.tolist()
         return replace(self, entries={key: self.entries[key] for key in wanted})
 
+    def fill(self, batch: Sets) -> "Cache":
+        """Describe the sets that are not listed, so that `read` need not."""
+        missing = batch.take(np.array([key not in self.entries for key in batch.digests]))
+        if len(missing):
+            self._fetch(missing)
+        return self
+
     def read(self, batch: Sets) -> np.ndarray:
         """The same rows as `features.read(batch)`."""
         rows = _intact(self.entries)
         missing = batch.take(np.array([key not in rows for key in batch.digests]))
         if len(missing):
-            index = self.folder / f"{digest(missing.digests)}.json"
-            rows |= _intact(dict(_listed(index))) or self._compute(missing, index)
+            rows |= self._fetch(missing)
         return np.concatenate([rows[key] for key in batch.digests])
 
-    def _compute(self, sets: Sets, index: Path) -> dict[str, np.ndarray]:
+    def _fetch(self, sets: Sets) -> dict[str, np.ndarray]:
+        index = self.folder / f"{digest(sets.digests)}.json"
+        if written := _intact(dict(_listed(index))):  # since the cache was opened
+            return written
         stacked, starts = self.features.read(sets), np.cumsum(sets.sizes) - sets.sizes
         rows = np.split(stacked, starts[1:])
         if self.writable:

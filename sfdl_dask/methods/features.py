@@ -1,42 +1,16 @@
 """From frames to rows of features: the first stage of every method."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.kernels.gabor import FILTERS, gabor_magnitudes
-from sfdl_dask.kernels.images import equalize, resize, unit_rows
-from sfdl_dask.kernels.lpq import lpq_histograms
-
-
-def _pixels(frames: np.ndarray) -> np.ndarray:
-    return equalize(frames).reshape(len(frames), -1)
-
-
-def _cells(frames: np.ndarray, rows: int, columns: int) -> tuple[int, int]:
-    """The grid, with no cell narrower than two pixels."""
-    height, width = frames.shape[1:]
-    return min(rows, max(1, height // 2)), min(columns, max(1, width // 2))
-
-
-def _lpq(frames: np.ndarray) -> np.ndarray:
-    """Square roots of the histograms of 5×4 blocks, which are 24×24 at the paper's size."""
-    return np.sqrt(lpq_histograms(frames, _cells(frames, 5, 4))).reshape(len(frames), -1)
-
-
-def _gabor(frames: np.ndarray) -> np.ndarray:
-    """The paper's wavelets, averaged over 10×8 cells; square roots, each filter at unit length."""
-    stride = max(1, min(frames.shape[1:]) // 24)
-    pooled = gabor_magnitudes(equalize(frames), stride=stride, grid=_cells(frames, 10, 8))
-    return unit_rows(np.sqrt(pooled).reshape(len(frames) * FILTERS, -1)).reshape(len(frames), -1)
-
-
-DESCRIPTORS = {"pixels": _pixels, "lpq": _lpq, "gabor": _gabor}
+from sfdl_dask.kernels.images import resize, unit_rows
+from sfdl_dask.methods.descriptors import DESCRIPTORS
+from sfdl_dask.methods.memo import rows_of
 
 
 @dataclass(frozen=True)
@@ -52,22 +26,17 @@ class Features:
     @classmethod
     def of(cls, sets: Sets, descriptor: str, frame_size: tuple[int, int] | None) -> "Features":
         """Features for these sets; without `frame_size`, at the size that most frames have."""
-        if descriptor not in DESCRIPTORS:
+        if not isinstance(descriptor, str) or descriptor not in DESCRIPTORS:
             raise unknown("descriptor", descriptor, DESCRIPTORS)
-        frames: Counter[tuple[int, ...]] = Counter()
-        for source in sets.sources:
-            frames[source.shape[1:]] += source.shape[0]
-        usual = frames.most_common(1)[0][0]
+        usual = sets.frame_shapes.most_common(1)[0][0]
         features = cls(descriptor, frame_size if frame_size and len(usual) == 2 else usual)
         features.check(sets)
         return features
 
-    @cached_property
+    @property
     def width(self) -> int:
         """The length of a row."""
-        if not self.costly:
-            return math.prod(self.shape)
-        return self.describe(np.zeros((1, *self.shape), np.uint8)).shape[1]
+        return _described_width(self) if self.costly else math.prod(self.shape)
 
     @property
     def costly(self) -> bool:
@@ -76,9 +45,9 @@ class Features:
 
     def check(self, sets: Sets) -> None:
         """Refuse sets that cannot be described in this way, without reading them."""
-        for name, source in zip(sets.names, sets.sources, strict=True):
-            shape = source.shape[1:]
+        for shape in sets.frame_shapes:
             if shape != self.shape and not len(shape) == len(self.shape) == 2:
+                name = sets.names[[source.shape[1:] for source in sets.sources].index(shape)]
                 raise InputError(f"Set {name} holds {_kind(shape)}; expected {_kind(self.shape)}.")
 
     def describe(self, frames: np.ndarray) -> np.ndarray:
@@ -90,7 +59,19 @@ class Features:
 
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
-        return np.concatenate([self.describe(frames) for frames in sets.read()])
+        return np.concatenate(rows_of(sets, self, self.describe))
+
+
+def fused_features(sets: Sets, names: str, frame_size: tuple[int, int] | None) -> list[Features]:
+    """The features of each name in "lpq+gabor". Precomputed features are used once, as they are."""
+    distinct = dict.fromkeys(name.strip() for name in str(names).split("+"))
+    features = [Features.of(sets, name, frame_size) for name in distinct]
+    return features if len(features[0].shape) == 2 else features[:1]
+
+
+@cache
+def _described_width(features: Features) -> int:
+    return features.describe(np.zeros((1, *features.shape), np.uint8)).shape[1]
 
 
 def _kind(shape: tuple[int, ...]) -> str:

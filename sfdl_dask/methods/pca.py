@@ -4,6 +4,7 @@ The smaller of the covariance and the Gram matrix is decomposed exactly. Where b
 subspace iteration passes over the blocks instead.
 """
 
+import math
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ from scipy import linalg
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.eigen import eigh
-from sfdl_dask.methods.blocks import Blocks
+from sfdl_dask.methods.blocks import Blocks, block_frames, is_large
+from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.stages import Stage
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.tasks import Node, add, persist, task, tree
 
 EXACT_LIMIT = 6000  # the side of the largest matrix that is decomposed
@@ -41,19 +44,42 @@ def projection_stage(described: Stage, basis: Stage) -> Stage:
 
 
 def project(blocks: Blocks, basis: Node) -> Blocks:
-    nodes = [task("pca-project", Basis.project, basis, node) for node in blocks.nodes]
+    nodes = blocks.map("pca-project", _project, basis)
     persist(nodes)
     return Blocks(blocks.sets, blocks.batches, nodes, blocks.width)
 
 
+def _project(rows: np.ndarray, basis: Basis) -> np.ndarray:
+    return basis.project(rows)
+
+
+def _iterates(frames: int, width: int, n_components: int) -> bool:
+    return min(frames, width) > max(EXACT_LIMIT, 2 * n_components)
+
+
+def pca_cost(frames: int, features: Features, n_components: int) -> Cost:
+    """Of the descriptor stage and the PCA together."""
+    width, side = features.width, min(frames, features.width)
+    operations = 2e3 * math.prod(features.shape) * frames * features.costly
+    if _iterates(frames, width, n_components):
+        operations += 5.0 * PASSES * (frames + n_components) * width * n_components
+        matrices = 4 * 12 * width * n_components
+    else:
+        operations += frames * width * side + 8.0 * side**3
+        matrices = 4 * (5 * side**2 + 4 * width * min(side, n_components))
+    kept = 0 if is_large(frames, features) else 4 * frames * width
+    block = 4 * width * min(frames, block_frames(features))
+    return Cost(operations / OPERATIONS_A_SECOND, kept + matrices, 3 * block)
+
+
 def principal_components(blocks: Blocks, *, n_components: int) -> Node:
     frames = int(blocks.sets.sizes.sum())
-    if min(frames, blocks.width) > max(EXACT_LIMIT, 2 * n_components):
+    if _iterates(frames, blocks.width, n_components):
         basis = _by_iteration(blocks, frames, n_components)
     elif frames < blocks.width:
         basis = _by_gram(blocks, frames, n_components)
     else:
-        parts = [task("pca-scatter", _scatter, node) for node in blocks.nodes]
+        parts = blocks.map("pca-scatter", _scatter)
         basis = task("pca-solve", _of_scatter, tree("pca-sum", _merge, parts), n_components)
     persist([basis])
     return basis
@@ -107,7 +133,7 @@ def _of_scatter(scatter: _Scatter, count: int) -> Basis:
 
 
 def _mean(blocks: Blocks, frames: int) -> Node:
-    sums = [task("pca-mean", np.sum, node, 0, np.float64) for node in blocks.nodes]
+    sums = blocks.map("pca-mean", np.sum, 0, np.float64)
     mean = task("pca-mean", _divide, tree("pca-mean", add, sums), frames)
     persist([mean])  # in a pass of its own, or every block would wait in memory for it
     return mean
@@ -119,9 +145,9 @@ def _divide(total: np.ndarray, frames: int) -> np.ndarray:
 
 def _by_gram(blocks: Blocks, frames: int, count: int) -> Node:
     mean = _mean(blocks, frames)
-    centred = [task("pca-centre", np.subtract, node, mean) for node in blocks.nodes]
+    centred = blocks.map("pca-centre", np.subtract, mean)
     products = [
-        task("pca-gram", _inner, [a] if a is b else [a, b])
+        task("pca-gram", _own_products, a) if a is b else task("pca-gram", np.inner, a, b)
         for a, b in combinations_with_replacement(centred, 2)
     ]
     edges = np.cumsum([0, *(batch.sizes.sum() for batch in blocks.batches)])
@@ -130,10 +156,8 @@ def _by_gram(blocks: Blocks, frames: int, count: int) -> Node:
     return task("pca-solve", _of_lifted, mean, tree("pca-sum", add, parts), solved, frames)
 
 
-def _inner(pair: list[np.ndarray]) -> np.ndarray:
-    # A block from another worker may be unaligned, and NumPy would then round differently.
-    aligned = [np.require(block, requirements="A") for block in pair]
-    return aligned[0] @ aligned[-1].T
+def _own_products(rows: np.ndarray) -> np.ndarray:
+    return rows @ rows.T
 
 
 def _of_gram(
@@ -161,7 +185,7 @@ def _by_iteration(blocks: Blocks, frames: int, count: int) -> Node:
     for _ in range(PASSES):
         subspace = task("pca-orthogonalise", _orthonormal, image)
         persist([subspace])
-        parts = [task("pca-pass", _scatter_times, node, mean, subspace) for node in blocks.nodes]
+        parts = blocks.map("pca-pass", _scatter_times, mean, subspace)
         image = tree("pca-sum", add, parts)
     return task("pca-solve", _of_sketch, mean, subspace, image, count, frames)
 

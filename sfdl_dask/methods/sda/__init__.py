@@ -1,0 +1,1 @@
+"""Scenario oriented discriminant analysis: one map for stills and one for video frames."""

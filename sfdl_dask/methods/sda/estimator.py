@@ -1,0 +1,159 @@
+"""The SDA estimator. docs/sda.md gives the formulas and each parameter."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.errors import InputError
+from sfdl_dask.methods import parameters as check
+from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.blocks import descriptor_stage
+from sfdl_dask.methods.features import Features, fused_features
+from sfdl_dask.methods.pca import pca_cost, pca_stage, projection_stage
+from sfdl_dask.methods.sda import matching, solvers
+from sfdl_dask.methods.sda.model import assemble
+from sfdl_dask.methods.sda.moments import FOLDS, STILL, find_moments, paired_subjects
+from sfdl_dask.methods.stages import Stage
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
+
+_LARGEST_WEIGHT = 1e6
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SDA(Method):
+    """Scenario oriented discriminant analysis (Chen, Wang, Xiao and Cai).
+
+    Learns a map for stills and a map for video frames into a common space, in which `match`
+    compares people whom training has not seen. Training sets whose scenario is "still" are the
+    stills; every other scenario is a kind of video.
+    """
+
+    descriptor: str = "mirrored-lpq+mirrored-gabor"
+    frame_size: tuple[int, int] | None = (64, 64)
+    pca_components: int = 1400
+    n_components: int | None = None
+    solver: str = "closed-form"
+    alpha: float = 0.5
+    shrinkage: float = 1e-3
+    tying: float = 5.0
+    learning_rate: float = 1.0
+    max_iter: int = 100
+    per_scenario: bool = False
+    pooling: str = "mean"
+    cohort_neighbors: int = 10
+
+    name = "sda"
+
+    @classmethod
+    def paper(cls, **params: Any) -> Self:
+        """The paper's descriptors, sizes, descent and closest-frame matching."""
+        published = {
+            "descriptor": "lpq+gabor",
+            "frame_size": (120, 96),
+            "n_components": 800,
+            "solver": "descent",
+            "pooling": "closest",
+            "cohort_neighbors": 0,
+        }
+        return cls(**{**published, **params})
+
+    def _features(self, sets: Sets) -> list[Features]:
+        return fused_features(sets, self.descriptor, check.size("frame_size", self.frame_size))
+
+    def _kinds(self, sets: Sets) -> list[str]:
+        """The kinds of video that get maps of their own."""
+        if not check.flag("per_scenario", self.per_scenario):
+            return []
+        return sorted(set(sets.scenarios.astype(str).tolist()) - {STILL})
+
+    def _plan(self, sets: Sets) -> Stage:
+        features, kinds = self._features(sets), self._kinds(sets)
+        paired = {kind: _count_paired(sets, kind) for kind in (None, *kinds)}
+        inputs = []
+        for one in features:
+            described = descriptor_stage(sets, one)
+            basis = pca_stage(described, check.whole("pca_components", self.pca_components))
+            inputs.append(basis)
+            for kind, subjects in paired.items():
+                moments = Stage(
+                    "moments", find_moments, projection_stage(described, basis), kind=kind
+                )
+                inputs += [moments, self._solver(moments, subjects)]
+        return Stage(
+            self.name,
+            assemble,
+            *inputs,
+            features=features,
+            kinds=kinds,
+            pooling=check.choice("pooling", self.pooling, ("mean", "closest")),
+            cohort_neighbors=check.whole("cohort_neighbors", self.cohort_neighbors, 0),
+        )
+
+    def _solver(self, moments: Stage, subjects: int) -> Stage:
+        kept = None if self.n_components is None else check.whole("n_components", self.n_components)
+        common: dict[str, Any] = {"alpha": self._weight("alpha"), "n_components": kept}
+        ridges = {"shrinkage": self._weight("shrinkage"), "tying": self._weight("tying")}
+        rate = check.number("learning_rate", self.learning_rate, positive=True)
+        if rate >= 2:
+            raise InputError(f"learning_rate must be below 2, or J can rise; got {rate}.")
+        steps = {"learning_rate": rate, "max_iter": check.whole("max_iter", self.max_iter, 0)}
+        if check.choice("solver", self.solver, ("closed-form", "descent")) == "closed-form":
+            return Stage("closed form", solvers.in_closed_form, moments, **common | ridges)
+        # Among two held-out people, a standardised cosine is ±1 whatever the map.
+        validate = subjects >= 3 * FOLDS
+        return Stage("descent", solvers.by_descent, moments, validate=validate, **common | steps)
+
+    def _weight(self, name: str) -> float:
+        value = check.number(name, getattr(self, name))
+        if value > _LARGEST_WEIGHT:
+            raise InputError(f"{name} must be at most {_LARGEST_WEIGHT:g}; got {value:g}.")
+        return value
+
+    def cost(self, sets: Sets) -> Cost:
+        frames, maps = int(sets.sizes.sum()), 1 + len(self._kinds(sets))
+        total = np.zeros(3)
+        for features in self._features(sets):
+            k = min(self.pca_components, features.width, frames)
+            solver = 400 if self.solver == "descent" else 40
+            operations = 2 * frames * k * (features.width + k) + maps * solver * k**3
+            own = operations / OPERATIONS_A_SECOND, 4 * k * (frames + maps * 8 * k), 0
+            total += np.add(own, pca_cost(frames, features, k))
+        return Cost(*total.tolist())
+
+    @property
+    def history_(self) -> dict[str, list[float]]:
+        """J at the start and after each step, for all videos together.
+
+        Each descriptor's own is under its name, and their sum under "objective".
+        """
+        own = {
+            saved["descriptor"]: self.fitted[f"objective_{i}_0"]
+            for i, saved in enumerate(self.fitted["features"])
+        }
+        longest = max(map(len, own.values()))
+        padded = [np.pad(values, (0, longest - len(values)), "edge") for values in own.values()]
+        return {"objective": np.sum(padded, axis=0).tolist(), **own}
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_["objective"]) - 1
+
+    def match(self, gallery: Any, probes: Any, *, scenario: Any = None) -> np.ndarray:
+        """Scores shaped (probes, gallery); higher is closer.
+
+        `scenario` gives the kind of each probe, where the probes do not say and `per_scenario` is on.
+        """
+        return matching.match(self.fitted, as_sets(gallery), as_sets(probes, scenario=scenario))
+
+
+def _count_paired(sets: Sets, kind: str | None) -> int:
+    if (count := len(paired_subjects(sets, kind))) < 2:
+        video = "a video" if kind is None else f"a video of kind {kind!r}"
+        found = ", ".join(sorted(set(sets.scenarios.astype(str).tolist()))[:10])
+        raise InputError(
+            f"SDA needs two subjects or more with both {video} and a set whose scenario is "
+            f"{STILL!r}; {count} have. The sets' scenarios: {found}."
+        )
+    return count

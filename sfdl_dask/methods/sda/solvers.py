@@ -1,0 +1,166 @@
+"""Two ways from the moments to the maps: the paper's descent, and a closed form."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import eigsh
+
+from sfdl_dask.errors import InputError
+from sfdl_dask.kernels.eigen import eigh
+from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.methods.sda.moments import FOLDS, Moments
+from sfdl_dask.runtime.tasks import Node, persist, task
+
+PATIENCE = 5  # steps without a better held-out score
+UNVALIDATED_LENGTH = 4  # steps × learning rate, where too few subjects can be held out
+LEAST_RANK = 0.25  # the share of its dimensions that a map must go on using
+MOST_GROWTH = 1e4
+
+
+class Maps(NamedTuple):
+    weights: np.ndarray  # (d′, 2k): [F_s F_v]
+    centres: np.ndarray  # (2, k): subtracted from stills and from frames before they are mapped
+    outside: float  # the weight of what PCA leaves out
+    objective: list[float]  # J at the start and after each step
+
+
+def objective_and_gradient(weights: np.ndarray, criterion: np.ndarray) -> tuple[float, np.ndarray]:
+    """Eq. 7 and Eq. 8."""
+    half = weights @ criterion
+    return float(np.sum(half * weights, dtype=np.float64)), 2 * half
+
+
+def leading_directions(k: int, n_components: int | None) -> np.ndarray:
+    """F_s = F_v = the first principal components."""
+    return np.tile(np.eye(min(k, n_components or k), k, dtype=np.float32), 2)
+
+
+def effective_rank(weights: np.ndarray) -> float:
+    """(Σσ²)²/Σσ⁴: the number of singular values if they are equal, and 1 if one dominates."""
+    gram = (weights @ weights.T).astype(np.float64)
+    return float(np.trace(gram) ** 2 / np.sum(gram**2))
+
+
+def descend(
+    criterion: np.ndarray, n_components: int | None, learning_rate: float
+) -> Iterator[tuple[np.ndarray, float]]:
+    """F and J at the start and after each step of Eq. 9, with γ = learning_rate / 2‖M‖₂.
+
+    J has no minimum: the steps are a power iteration. They end before the map collapses.
+    """
+    weights = leading_directions(len(criterion) // 2, n_components)
+    start, norm = float(np.linalg.norm(weights)), _spectral_norm(criterion)
+    while True:
+        objective, gradient = objective_and_gradient(weights, criterion)
+        yield weights, objective
+        if not norm:
+            return
+        weights = weights - gradient * (learning_rate / (2 * norm))
+        growth = float(np.linalg.norm(weights)) / start
+        if not 1 / MOST_GROWTH < growth < MOST_GROWTH:
+            return
+        if effective_rank(weights) < LEAST_RANK * len(weights):
+            return
+
+
+def _spectral_norm(matrix: np.ndarray) -> float:
+    if len(matrix) < 200 or not matrix.any():
+        return float(np.linalg.norm(matrix, 2))
+    return float(abs(eigsh(matrix, 1, tol=1e-4, rng=0, return_eigenvectors=False)[0]))
+
+
+def separation(weights: np.ndarray, moments: Moments) -> float:
+    """How far, in standard deviations of a video's cosines, its own stills lie above the mean."""
+    for_stills, for_frames = np.hsplit(weights, 2)
+    cosines = unit_rows(moments.means @ for_frames.T) @ unit_rows(moments.stills @ for_stills.T).T
+    cosines -= cosines.mean(axis=1, keepdims=True)
+    cosines /= cosines.std(axis=1, keepdims=True) + 1e-6
+    return float(cosines[moments.video_subjects[:, None] == moments.still_subjects].mean())
+
+
+class Descent(NamedTuple):
+    alpha: float
+    n_components: int | None
+    learning_rate: float
+    max_iter: int
+
+    def path(self, moments: Moments) -> Iterator[tuple[np.ndarray, float]]:
+        steps = descend(moments.criterion(self.alpha), self.n_components, self.learning_rate)
+        return islice(steps, self.max_iter + 1)
+
+
+def by_descent(moments: Node, *, validate: bool, **params: float) -> Node:
+    """A node that gives `Maps`. Each fold of subjects is held out in turn to find when to stop."""
+    descent = Descent(**params)  # type: ignore[arg-type]
+    folds = range(FOLDS if validate and descent.max_iter else 0)
+    stops = [task("sda-validate", _best_stop, moments, descent, fold) for fold in folds]
+    maps = task("sda-descend", _descended, moments, descent, stops)
+    persist([maps])
+    return maps
+
+
+def _best_stop(moments: Moments, descent: Descent, fold: int) -> int:
+    held_out = moments.of_folds([fold])
+    scores: list[float] = []
+    for weights, _ in descent.path(moments.of_folds([f for f in range(FOLDS) if f != fold])):
+        scores.append(separation(weights, held_out))
+        if len(scores) - np.argmax(scores) > PATIENCE:
+            break
+    return int(np.argmax(scores))
+
+
+def _descended(moments: Moments, descent: Descent, stops: list[int]) -> Maps:
+    steps = np.median(stops) if stops else np.ceil(UNVALIDATED_LENGTH / descent.learning_rate)
+    history = []
+    for reached in descent._replace(max_iter=int(min(steps, descent.max_iter))).path(moments):
+        weights, objective = reached
+        history.append(objective)
+    return Maps(weights, np.zeros_like(moments.centres()), 0.0, history)
+
+
+def in_closed_form(
+    moments: Node, *, alpha: float, n_components: int | None, shrinkage: float, tying: float
+) -> Node:
+    """A node that gives `Maps`."""
+    maps = task("sda-solve", closed_form, moments, alpha, n_components, shrinkage, tying)
+    persist([maps])
+    return maps
+
+
+def closed_form(
+    moments: Moments, alpha: float, n_components: int | None, shrinkage: float, tying: float
+) -> Maps:
+    """The maps that whiten B = M_w + λ/2·I + tying·λ·[[I, −I], [−I, I]], so that F·B·Fᵀ = I.
+
+    Write F = [A + Δ, A − Δ]. For any common map A, the Δ that minimises tr(F·B·Fᵀ) is linear in A;
+    A then whitens what remains. With `n_components`, the rows with the largest J_b are kept.
+    Without, all are, and directions beyond PCA get the weight 1/√λ of a direction with no scatter.
+    """
+    centred = moments.centred()
+    within, between = centred.within(), centred.between()
+    k = len(within) // 2
+    ss, sv, vv = (
+        part.astype(np.float64) for part in (within[:k, :k], within[:k, k:], within[k:, k:])
+    )
+    common, mixed, apart = ss + vv + sv + sv.T, ss - vv - sv + sv.T, ss + vv - sv - sv.T
+    if np.trace(apart) < 1e-10:
+        raise InputError("The training subjects all have the same features.")
+    # The floor serves videos that are copies of the stills, and outweighs rounding in M_w.
+    ridge = max(shrinkage * np.trace(common), 1e-6 * np.trace(apart))
+    apart.flat[:: k + 1] += ridge * (1 + 4 * tying)
+    common.flat[:: k + 1] += ridge
+    root = linalg.cholesky(apart, lower=True)
+    half = linalg.solve_triangular(root, mixed.T, lower=True)
+    difference = -linalg.solve_triangular(root, half, lower=True, trans="T").T
+    whitening = linalg.cholesky(common - half.T @ half, lower=True)
+    both = np.hstack([np.eye(k) + difference, np.eye(k) - difference])
+    weights = linalg.solve_triangular(whitening, both, lower=True).astype(np.float32)
+    if n_components and n_components < k:
+        weights = eigh(weights @ between @ weights.T)[1][:, : -n_components - 1 : -1].T @ weights
+    criterion = within - alpha * between
+    ends = leading_directions(k, n_components), weights
+    history = [objective_and_gradient(end, criterion)[0] for end in ends]
+    return Maps(weights, moments.centres(), 0.0 if n_components else float(ridge**-0.5), history)
