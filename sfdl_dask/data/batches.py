@@ -62,7 +62,7 @@ def in_batches(
 
     def share_of_wave(batch: list[Clip]) -> float:
         held = sum(clip.content.held_bytes for clip in batch)
-        return max(held / WAVE_BYTES, 1 / (8 * (threads or 1)))
+        return max(held / WAVE_BYTES, 1 / (4 * (threads or 1)))
 
     def finish(running: list[Any]) -> Iterator[tuple[list[Clip], Any]]:
         nonlocal done

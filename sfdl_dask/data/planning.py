@@ -22,6 +22,8 @@ _SAMPLE = 15
 
 def crop_choice(detect: bool, cropped: bool, detector: Location | None) -> dict[str, Any]:
     """The recipe's fields that --detect, --cropped and --detector set."""
+    if not isinstance(detect, bool | int):
+        raise InputError(f"detect is true or false; got {detect!r}. Name a model with detector.")
     if cropped and (detect or detector):
         raise InputError("Give only one of --detect and --cropped.")
     if detector:

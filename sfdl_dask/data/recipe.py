@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from sfdl_dask.errors import InputError
 
 MAX_PIXELS = 120_000_000  # of an image or a video frame
@@ -37,7 +39,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if self.size is not None:
-            if len(self.size) != 2 or not all(1 <= side <= MAX_STORED_SIDE for side in self.size):
+            if np.shape(self.size) != (2,) or not all(
+                1 <= side <= MAX_STORED_SIDE for side in self.size
+            ):
                 raise InputError(
                     f"size takes a height and a width from 1 to {MAX_STORED_SIDE}; got {self.size}."
                 )

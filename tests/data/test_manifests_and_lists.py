@@ -73,6 +73,8 @@ def test_any_subject_survives_a_csv_writer(tmp_path_factory, subject, delimiter)
         ("path,subject\nx/1.png,Doe, Jane\n", "line 2 has more cells"),
         ('path,subject\nx/1.png,"ann\nx/2.png,bob\n', "quote"),
         ("path,subject\nx/1.png,ann\nx/1.png,bob\n", "line 3.*listed already"),
+        ("path,subject\nx/1.png,ann\nx/2.png,Ann\n", "line 3: 'Ann' is nearly 'ann'"),
+        ("path;subject;x;y;w;h\nx/1.png;ann;1.200;2,5;10;10\n", "'1.200' is ambiguous"),
         ("path,person,label\nx/1.png,a,b\n", "several columns give the subject"),
         ("path,subject\nx/9.png,ann\n", r"x/9\.png: No such file"),
         ("path,subject,set\na.mp4,ann,1\nb.mp4,ann,1\n", "a set by itself"),

@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 import threading
+from pathlib import Path
 from uuid import uuid4
 
 import dask
@@ -265,3 +266,11 @@ def test_appended_sets_join_no_stored_split(tmp_path):
         assert split.train.tolist() == [*experiment_of(before).splits[name].train, False]
         assert split.test.tolist() == [*experiment_of(before).splits[name].test, False]
     assert ingest([new], tmp_path / "s", labels=["person001"], append=True).sizes["set"] == 5
+
+
+def test_a_store_of_the_first_release_still_opens():
+    sets = open_sets(Path(__file__).parent / "store-format-1")
+    assert_same_sets(contents(sets), {"a/0": np.arange(12).reshape(2, 3, 2), "Zoë/0": [[[7]]]})
+    experiment = experiment_of(sets)
+    assert [mask.tolist() for mask in experiment.splits["0"]] == [[True, False], [False, False]]
+    assert experiment.pair_lists["pairs.csv"].second.tolist() == ["Zoë/0"]

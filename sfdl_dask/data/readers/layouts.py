@@ -18,7 +18,7 @@ from sfdl_dask.data.readers.manifest import read_flat_folder, read_manifest
 from sfdl_dask.data.readers.numpy_files import read_arrays, read_numpy, read_one_set
 from sfdl_dask.data.readers.tree import read_tree
 from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.runtime.storage import without_secrets
+from sfdl_dask.runtime.storage import Location, without_secrets
 
 # Each data set's reader, which gives None for a folder that is not its own, and what it expects.
 _DATA_SETS = {
@@ -96,8 +96,19 @@ def read_source(source: Any, request: Request) -> Found:
     if request.layout not in (None, *LAYOUTS):
         raise unknown("layout", request.layout, LAYOUTS)
     request = replace(request, labels=_labels(request.labels))
-    if not isinstance(source, str | os.PathLike):
-        return read_arrays(source, request.labels)
+    if isinstance(source, str | os.PathLike):
+        found = _read_path(source, request)
+    else:
+        found = read_arrays(source, request.labels)
+    of_arrays = found.layout in ("npz", "arrays", "mat")
+    if request.labels is not None and not of_arrays:
+        raise InputError(f"--labels is for .mat, .npy and .npz files; {source} names its subjects.")
+    if request.crop == "detect" and of_arrays:
+        raise InputError("--detect reads image and video files. Arrays must be faces already.")
+    return found
+
+
+def _read_path(source: Location, request: Request) -> Found:
     if "://" in os.fspath(source):
         raise InputError(f"The source must be on a disk, not at {without_secrets(source)}.")
     path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100  (keeps links' names)
@@ -105,7 +116,4 @@ def read_source(source: Any, request: Request) -> Found:
         raise InputError(f"{source} does not exist.")
     if (path / "zarr.json").exists():
         raise InputError(f"{source} is a Zarr folder already. The order is SOURCE, then STORE.")
-    found = _read_folder(listing(path), request) if path.is_dir() else _read_file(path, request)
-    if request.labels is not None and found.layout not in ("npz", "arrays", "mat"):
-        raise InputError(f"--labels is for .mat, .npy and .npz files; {source} names its subjects.")
-    return found
+    return _read_folder(listing(path), request) if path.is_dir() else _read_file(path, request)

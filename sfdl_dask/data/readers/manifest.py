@@ -116,6 +116,24 @@ def _set_name(row: Row, subject: str, entry: _Entry, folder: Path) -> str:
     return name if name.startswith(f"{subject}/") else f"{subject}/{name}".rstrip("/")
 
 
+def _check_spellings(rows: list[Row]) -> None:
+    """A slip of the keyboard must not make one person or set into two, or 1.200 into 1.2."""
+    spellings: dict[str, str] = {}
+    for row in rows:
+        for name in map(as_name, (row["subject"], f"{row['subject']}/{row['set']}")):
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if spellings.setdefault(plain, name) != name:
+                raise InputError(
+                    f"{row.place}: {name!r} is nearly {spellings[plain]!r}. Spell them alike, or "
+                    "clearly apart."
+                )
+    cells = [(row, row[c]) for row in rows for c in (*_SIZED, *_CORNERS, *_EYES) if row[c]]
+    if any("," in cell for _, cell in cells):
+        for row, cell in cells:
+            if re.fullmatch(r"\d+\.\d{3}", cell):
+                raise InputError(f"{row.place}: beside decimal commas, {cell!r} is ambiguous.")
+
+
 def read_manifest(path: Path) -> Found:
     """Paths are relative to the manifest. Frames keep the order of their rows."""
     text = read_text(path)
@@ -125,6 +143,7 @@ def read_manifest(path: Path) -> Found:
             f"{path} needs a header with the columns path and subject, and rows below it. It "
             f"starts with {text[:60]!r}."
         )
+    _check_spellings(rows)
     sets: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
     seen: dict[tuple[Path, Box | None], str] = {}
     for row in rows:
