@@ -1,15 +1,17 @@
 """Subspaces of sets of rows, and the angles between them."""
 
 from collections.abc import Sequence, Sized
+from itertools import chain
 
 import numpy as np
-from scipy.linalg.blas import ssyrk
+from scipy.sparse import csr_array
 
 from sfdl_dask.kernels.subspaces import directions_of_rows
 
 Matrices = Sequence[np.ndarray]
 
 _NEGLIGIBLE = 1e-10  # of a unit row's energy: what centring leaves of equal rows is far below
+_AT_ONCE, _ROWS_AT_ONCE = 64, 1024
 
 
 def starts(parts: Sequence[Sized]) -> np.ndarray:
@@ -58,33 +60,51 @@ def overlaps(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def squared_cosines(left: Matrices, right: Matrices) -> np.ndarray:
     """cos² of the principal angles of every pair of bases, largest first, then zeros."""
-    blocks = overlaps(pad(left), pad(right)).astype(np.float64, order="C")
-    return np.linalg.eigvalsh(blocks @ blocks.swapaxes(2, 3))[..., ::-1].clip(0, 1)
+    mine, theirs = pad(left), pad(right)
+    squares = np.empty((len(left), len(right), min(mine.shape[1], theirs.shape[1])))
+    for first in range(0, len(left), _AT_ONCE):
+        some = slice(first, first + _AT_ONCE)
+        blocks = overlaps(mine[some], theirs).astype(np.float64, order="C")
+        wide = blocks.shape[2] <= blocks.shape[3]
+        squares[some] = np.linalg.eigvalsh(blocks @ blocks.mT if wide else blocks.mT @ blocks)
+    return squares[..., ::-1].clip(0, 1)
 
 
-def _packed_scatters(factors: Matrices) -> np.ndarray:
-    """The lower triangle of each FᵀF, with the diagonal scaled to count once in a dot product."""
-    width = factors[0].shape[1]
-    triangle = np.tri(width, dtype=bool)
-    packed = np.zeros((len(factors), width * (width + 1) // 2), np.float32)
-    for place, factor in zip(packed, factors, strict=True):
-        if len(factor):
-            scatter = ssyrk(1.0, factor.T).T
-            scatter[np.diag_indices(width)] *= np.sqrt(0.5)
-            place[:] = scatter[triangle]
-    return packed
+def _products_by_panels(left: Matrices, right: Matrices) -> np.ndarray:
+    """Expand the lower half of each FᵀF, a few rows at a time to bound the memory."""
+    width, products = left[0].shape[1], np.zeros((len(left), len(right)))
+    for first in range(0, width, _AT_ONCE):
+        stop = min(first + _AT_ONCE, width)
+        a, b = (np.empty((len(side), stop, stop - first), np.float32) for side in (left, right))
+        for panel, factor in zip(chain(a, b), chain(left, right), strict=True):
+            np.matmul(factor[:, :stop].T, factor[:, first:stop], out=panel)
+        a[:, :first] *= 2  # stands for the upper half too
+        products += a.reshape(len(a), -1) @ b.reshape(len(b), -1).T
+    return products
+
+
+def _products_by_rows(left: Matrices, right: Matrices) -> np.ndarray:
+    """Sum the squares of the rows' inner products."""
+    rows, others = np.concatenate(left), np.concatenate(right)
+    mine, theirs = (_membership(side) for side in (left, right))
+    products = np.zeros((len(left), len(right)))
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        some = slice(first, first + _ROWS_AT_ONCE)
+        squares = rows[some] @ others.T
+        products += mine[:, some] @ np.square(squares, out=squares) @ theirs.T
+    return products
+
+
+def _membership(parts: Matrices) -> csr_array:
+    """(parts, rows): 1 where the row belongs to the part."""
+    bounds = starts(parts)
+    ones = np.ones(bounds[-1], np.float32)
+    return csr_array((ones, np.arange(bounds[-1]), bounds), shape=(len(parts), bounds[-1]))
 
 
 def scatter_products(left: Matrices, right: Matrices) -> np.ndarray:
     """tr(AᵀA BᵀB) for every A in `left` and B in `right`, by the cheaper of two routes."""
     n_left, n_right, width = sum(map(len, left)), sum(map(len, right)), left[0].shape[1]
     pairs, copying = len(left) * len(right), 100 * (len(left) + len(right))
-    if (n_left + n_right + pairs + copying) * width < 2 * n_left * n_right:
-        return 2 * (_packed_scatters(left) @ _packed_scatters(right).T).astype(np.float64)
-    # A row of zeros keeps empty factors in place in the sums below.
-    zeros = np.zeros((1, width), np.float32)
-    left, right = ([f if len(f) else zeros for f in side] for side in (left, right))
-    squares, a, b = cross_products(left, right)
-    squares *= squares
-    by_set = np.stack([part.sum(axis=0) for part in np.split(squares, a[1:-1])])
-    return np.add.reduceat(by_set, b[:-1], axis=1, dtype=np.float64)
+    expand = (n_left + n_right + pairs + copying) * width < 2 * n_left * n_right
+    return (_products_by_panels if expand else _products_by_rows)(left, right)

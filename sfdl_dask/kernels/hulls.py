@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sfdl_dask.kernels.angles import Matrices, centred_axes, cross_products, starts
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.quadratic import (
     NOISE,
     ActiveSet,
@@ -47,7 +47,7 @@ def _own_products(left: Matrices, right: Matrices) -> np.ndarray:
     return products
 
 
-@kernel
+@ordered_kernel
 def _affine_distance(cross: np.ndarray, heights: float) -> float:
     """The last Cholesky pivot of (b's axes, b's point − a's point) with a's axes projected out."""
     n_a, n_b = cross.shape[0] - 1, cross.shape[1] - 1
@@ -69,7 +69,7 @@ def _affine_distance(cross: np.ndarray, heights: float) -> float:
     return np.sqrt(max(pivot(gram, n_b), 0.0))
 
 
-@kernel
+@ordered_kernel
 def _affine_distances(
     cross: np.ndarray, a: np.ndarray, b: np.ndarray, heights: np.ndarray
 ) -> np.ndarray:
@@ -88,7 +88,7 @@ def affine_distances(left: Matrices, right: Matrices) -> np.ndarray:
     )
 
 
-@kernel
+@ordered_kernel
 def _convex_distance(
     cross: np.ndarray, gram_a: np.ndarray, gram_b: np.ndarray, work: ActiveSet
 ) -> float:
@@ -117,7 +117,7 @@ def _convex_distance(
     return np.sqrt(max(squared, 0.0))
 
 
-@kernel
+@ordered_kernel
 def _convex_distances(
     cross: np.ndarray, a: np.ndarray, b: np.ndarray, grams_a: np.ndarray, grams_b: np.ndarray
 ) -> np.ndarray:
@@ -138,7 +138,7 @@ def convex_distances(left: Matrices, right: Matrices) -> np.ndarray:
     return _convex_distances(*cross_products(left, right), *grams)
 
 
-@kernel
+@ordered_kernel
 def _subtract_along_frames(
     out: np.ndarray, weights: np.ndarray, scale: float, coordinates: np.ndarray
 ) -> None:
@@ -149,7 +149,7 @@ def _subtract_along_frames(
             out[k] -= weight * row[k]
 
 
-@kernel
+@ordered_kernel
 def _sparse_distance(
     cross: np.ndarray,
     heights: float,
@@ -212,7 +212,7 @@ def _sparse_distance(
     return max(r, 1) * max(value, 0.0)
 
 
-@kernel
+@ordered_kernel
 def _sparse_distances(
     cross: np.ndarray,
     a: np.ndarray,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from sfdl_dask.kernels.angles import principal_axes
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.quadratic import NOISE, pivot, solve_factored
 
 _POWER_STEPS = 3
 
 
-@kernel
+@ordered_kernel
 def pursue(signals: np.ndarray, atoms: np.ndarray, n_nonzero: int) -> np.ndarray:
     """Codes by orthogonal matching pursuit on unit atoms."""
     gram, matches = np.dot(atoms, atoms.T), np.dot(signals, atoms.T)
@@ -37,7 +37,7 @@ def pursue(signals: np.ndarray, atoms: np.ndarray, n_nonzero: int) -> np.ndarray
     return codes
 
 
-@kernel
+@ordered_kernel
 def _update_atoms(residuals: np.ndarray, atoms: np.ndarray, codes: np.ndarray) -> None:
     """Give each atom and its codes the best rank-one fit of what its users leave unexplained."""
     for j in range(len(atoms)):

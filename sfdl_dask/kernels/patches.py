@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from sfdl_dask.kernels.angles import Matrices, cross_products
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.quadratic import NOISE, pivot
 from sfdl_dask.kernels.scatters import squared_distances
 
@@ -75,7 +75,7 @@ def partitions(rows: np.ndarray, most: int) -> list[np.ndarray]:
     return [np.flatnonzero(groups == group) for group in np.unique(groups)]
 
 
-@kernel
+@ordered_kernel
 def _smallest_sine(overlap: np.ndarray, ceiling: float) -> float:
     """The sine of the smallest principal angle, or `ceiling` if that is lower."""
     if overlap.size == 0:
@@ -93,7 +93,7 @@ def _smallest_sine(overlap: np.ndarray, ceiling: float) -> float:
     return ceiling
 
 
-@kernel
+@ordered_kernel
 def _manifold_distances(
     cross: np.ndarray,
     a: np.ndarray,

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 
 # Inner products of float32 unit vectors cannot be trusted below this.
 NOISE = 1e-6
 
 
-@kernel
+@ordered_kernel
 def eliminate(factor: np.ndarray, row: np.ndarray, n: int) -> float:
     """Solve L x = row[:n] in place for the lower triangle L; return ‖x‖²."""
     squared = 0.0
@@ -31,13 +31,13 @@ def eliminate(factor: np.ndarray, row: np.ndarray, n: int) -> float:
     return squared
 
 
-@kernel
+@ordered_kernel
 def pivot(factor: np.ndarray, i: int) -> float:
     """Turn row i of a symmetric matrix into its Cholesky row; the caller sets the diagonal."""
     return factor[i, i] - eliminate(factor, factor[i], i)
 
 
-@kernel
+@ordered_kernel
 def solve_factored(factor: np.ndarray, row: np.ndarray, n: int) -> None:
     """Solve L Lᵀ x = row[:n] in place."""
     eliminate(factor, row, n)
@@ -59,7 +59,7 @@ class ActiveSet(NamedTuple):
     factor: np.ndarray
 
 
-@kernel
+@ordered_kernel
 def active_set(n: int) -> ActiveSet:
     """Room for problems of up to n variables."""
     flat = np.zeros((5, n))
@@ -69,14 +69,14 @@ def active_set(n: int) -> ActiveSet:
     )
 
 
-@kernel
+@ordered_kernel
 def restart(work: ActiveSet, n: int) -> None:
     """Begin at zero, once `linear` and `penalty` are set."""
     for j in range(n):
         work.values[j], work.slopes[j] = 0.0, work.linear[j]
 
 
-@kernel
+@ordered_kernel
 def worst_violator(work: ActiveSet, n: int, nonnegative: bool) -> int:
     """The zero variable that most wants to move, or −1 at the minimum."""
     slopes, penalty, values = work.slopes, work.penalty, work.values
@@ -88,7 +88,7 @@ def worst_violator(work: ActiveSet, n: int, nonnegative: bool) -> int:
     return found
 
 
-@kernel
+@ordered_kernel
 def admit(work: ActiveSet, n: int, size: int, entering: int) -> int:
     """Minimise with one more variable, dropping those that reach zero. Returns the new size."""
     members, values, signs, linear, penalty, slopes, columns, factor = work

@@ -29,7 +29,8 @@ def test_cosines_are_scipys(seed, n, m):
     bases = [angles.principal_axes(rows)[0] for rows in sets]
     for found, other in zip(angles.squared_cosines(bases[:1], bases[1:])[0], sets[1:], strict=True):
         expected = np.cos(subspace_angles(sets[0].T, other.T)[::-1]) ** 2
-        np.testing.assert_allclose(found, np.pad(expected, (0, n - len(expected))), atol=1e-5)
+        padded = np.pad(expected, (0, len(found) - len(expected)))
+        np.testing.assert_allclose(found, padded, atol=1e-5)
 
 
 def test_axes_are_the_fewest_that_hold_the_energy():
@@ -39,8 +40,10 @@ def test_axes_are_the_fewest_that_hold_the_energy():
     assert len(angles.centred_axes(np.tile(clips(0, 1)[0], (7, 1)))[1]) == 0
 
 
-@pytest.mark.parametrize(("n", "width"), [(3, 40), (300, 6)], ids=["by rows", "expanded"])
-def test_scatter_products_by_either_route(n, width):
+@pytest.mark.parametrize(("n", "width"), [(3, 40), (300, 11)], ids=["by rows", "expanded"])
+def test_scatter_products_by_either_route(n, width, monkeypatch):
+    monkeypatch.setattr(angles, "_AT_ONCE", 4)
+    monkeypatch.setattr(angles, "_ROWS_AT_ONCE", 5)
     factors = [*clips(0, n, n + 1, n + 2, width=width), np.zeros((0, width), np.float32)]
     expected = [[np.trace(a.T @ a @ b.T @ b) for b in factors[1:]] for a in factors]
     np.testing.assert_allclose(angles.scatter_products(factors, factors[1:]), expected, rtol=1e-5)

@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from sfdl_dask import InputError, baselines, load_model
 from sfdl_dask.data.sets import as_sets
+from sfdl_dask.kernels import angles
 from sfdl_dask.methods.baselines import geometries, pairwise
 from sfdl_dask.methods.registry import build, method_class
 from sfdl_dask.runtime.tasks import inline
@@ -72,6 +73,7 @@ def test_a_saved_model_gives_the_same_scores(method, tmp_path):
 def test_small_tasks_give_the_same_scores(method, monkeypatch):
     whole = answers(method().fit(TRAIN))
     monkeypatch.setattr(pairwise, "_BATCH_FRAMES", 40)
+    monkeypatch.setattr(angles, "_AT_ONCE", 2)
     monkeypatch.setattr(pairwise, "_PAIRS_FOR_A_TASK", 2)
     for geometry in vars(geometries).values():
         if hasattr(geometry, "tile_rows"):

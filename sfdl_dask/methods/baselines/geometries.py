@@ -23,6 +23,7 @@ class Geometry:
     """Subclasses are frozen dataclasses, whose fields are the settings that a model saves."""
 
     tile_rows: ClassVar[int] = 4096  # on each side of one task's comparisons
+    kept_share: ClassVar[float] = 0.1  # about how large a summary is beside its set
 
     def summarize(self, rows: np.ndarray) -> Summary:
         raise NotImplementedError
@@ -38,6 +39,11 @@ class Geometry:
 
 def _firsts(summaries: Summaries) -> list[np.ndarray]:
     return [summary[0] for summary in summaries]
+
+
+def _project(rows: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """An array that travelled inside a geometry can be unaligned, and would round differently."""
+    return rows @ np.require(projection, requirements="A").T
 
 
 def _by_set(
@@ -74,7 +80,7 @@ class MappedSubspaces(Geometry):
     tile_rows = 1024
 
     def mapped(self, summary: Summary) -> Summary:
-        return [angles.principal_axes(summary[0] @ self.projection.T)[0]]
+        return [angles.principal_axes(_project(summary[0], self.projection))[0]]
 
     def summarize(self, rows: np.ndarray) -> Summary:
         return self.mapped(Subspaces(self.n_components).summarize(rows))
@@ -91,6 +97,8 @@ class Manifolds(Geometry):
     nonlinearity: float
     energy: float
     variation_weight: float
+
+    kept_share = 0.7
 
     def summarize(self, rows: np.ndarray) -> Summary:
         summary = []
@@ -124,7 +132,7 @@ class MappedPatches(Geometry):
     projection: np.ndarray
 
     def mapped(self, summary: Summary) -> Summary:
-        return [np.array([patch.mean(axis=0) for patch in summary]) @ self.projection.T]
+        return [_project(np.array([patch.mean(axis=0) for patch in summary]), self.projection)]
 
     def summarize(self, rows: np.ndarray) -> Summary:
         return self.mapped(Patches(self.n_neighbors, self.nonlinearity).summarize(rows))
@@ -145,7 +153,7 @@ class Directions(Geometry):
 
     def summarize(self, rows: np.ndarray) -> Summary:
         pooled = rows.mean(axis=0, keepdims=True) if self.pooling == "mean" else rows
-        return [unit_rows((pooled - self.mean) @ self.projection.T)]
+        return [unit_rows(_project(pooled - self.mean, self.projection))]
 
     def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
         return _by_set(np.maximum, *angles.cross_products(_firsts(left), _firsts(right)))
@@ -164,6 +172,8 @@ class AffineHulls(Geometry):
 
 @dataclass(frozen=True)
 class ConvexHulls(Geometry):
+    kept_share = 1.0
+
     def summarize(self, rows: np.ndarray) -> Summary:
         return [rows]
 
@@ -178,6 +188,7 @@ class SparseHulls(Geometry):
     sparsity: float
 
     tile_rows = 6144
+    kept_share = 1.1
 
     def summarize(self, rows: np.ndarray) -> Summary:
         return [hulls.flat(rows, self.energy), rows]
@@ -194,6 +205,8 @@ class Dictionaries(Geometry):
     n_atoms: int
     n_nonzero: int
     max_iter: int
+
+    kept_share = 1.1
 
     def summarize(self, rows: np.ndarray) -> Summary:
         pieces = [rows[members] for members in patches.partitions(rows, self.n_partitions)]
@@ -220,6 +233,7 @@ class Moments(Geometry):
     """The mean m, then orthogonal rows F with FᵀF the covariance C."""
 
     tile_rows = 12288  # a tile expands each covariance once
+    kept_share = 1.0
 
     def summarize(self, rows: np.ndarray) -> Summary:
         mean, axes, energies = angles.centred_axes(rows)

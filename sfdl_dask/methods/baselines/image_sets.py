@@ -8,7 +8,7 @@ import numpy as np
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Fitted, Identifier
-from sfdl_dask.methods.baselines import learning
+from sfdl_dask.methods.baselines import kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.pairwise import (
     Gallery,
@@ -20,6 +20,7 @@ from sfdl_dask.methods.baselines.pairwise import (
 )
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.stages import Stage
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.threads import one_blas_thread
 
 
@@ -57,6 +58,17 @@ class SetMethod(Identifier):
         name = f"summarize {self.geometry_type.__name__}"
         gallery = Stage(name, enrol, sets, seed=self._halving_seed(), **settings)
         return self._learn(gallery, **settings)
+
+    def _learning_operations(self, sets: Sets, width: int) -> float:
+        return 0
+
+    def cost(self, sets: Sets) -> Cost:
+        """Each set's Gram matrix and what follows from it; the summaries, and the model's copy."""
+        width, sizes = self._settings(sets)["features"].width, sets.sizes.astype(float)
+        operations = width * sizes @ (1000 + 20 * np.minimum(sizes, width))
+        operations += self._learning_operations(sets, width)
+        memory = 8 * width * sizes.sum() * self.geometry_type.kept_share
+        return Cost(operations / OPERATIONS_A_SECOND, memory)
 
     def _fitted_geometry(self) -> Geometry:
         return self.geometry_type(**self.fitted["geometry"])
@@ -107,7 +119,12 @@ class KernelMethod(HalvingMethod):
         raise NotImplementedError
 
     def _kernel(self, gallery: Stage) -> Stage:
-        return Stage("kernel", learning.compare_gallery, gallery, geometry=self._geometry())
+        return Stage("kernel", kernel_learning.compare_gallery, gallery, geometry=self._geometry())
+
+    def _learning_operations(self, sets: Sets, width: int) -> float:
+        return (
+            width * float(sets.sizes.sum()) ** 2 * min(1, 4 * width / self.geometry_type.tile_rows)
+        )
 
     def _points(self, sets: Any) -> np.ndarray:
         compared = self._against_gallery(as_sets(sets))
@@ -117,7 +134,7 @@ class KernelMethod(HalvingMethod):
     @staticmethod
     def _closeness(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         with one_blas_thread():
-            return -np.sqrt(learning.gated_distances(left, right))
+            return -np.sqrt(kernel_learning.gated_distances(left, right))
 
     def decision_function(self, probes: Any) -> np.ndarray:
         scores = self._closeness(self._points(probes), self.fitted["points"])

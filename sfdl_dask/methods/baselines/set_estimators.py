@@ -8,7 +8,7 @@ import numpy as np
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
-from sfdl_dask.methods.baselines import geometries, learning
+from sfdl_dask.methods.baselines import geometries, kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.image_sets import HalvingMethod, KernelMethod, SetMethod
 from sfdl_dask.methods.blocks import descriptor_stage
@@ -67,6 +67,9 @@ class DCC(HalvingMethod):
             "shrinkage": check.number("shrinkage", self.shrinkage, positive=True),
         }
         return Stage(self.name, learning.learn_dcc, gallery, **settings)
+
+    def _learning_operations(self, sets: Sets, width: int) -> float:
+        return 1e3 * self.max_iter * len(sets) ** 2 * self.subspace_size**3  # an SVD for each pair
 
     def _fitted_geometry(self) -> Geometry:
         rank = self.fitted["geometry"]["n_components"]
@@ -196,14 +199,16 @@ class CDL(KernelMethod):
 
     name = "cdl"
     geometry_type = geometries.LogCovariances
-    _embed = staticmethod(learning.embed_cdl)
+    _embed = staticmethod(kernel_learning.embed_cdl)
 
     def _geometry(self) -> Geometry:
         return geometries.LogCovariances(check.number("ridge", self.ridge, positive=True))
 
     def _learn(self, gallery: Stage, **settings: Any) -> Stage:
         settings["shrinkage"] = check.number("shrinkage", self.shrinkage, positive=True)
-        return Stage(self.name, learning.learn_cdl, gallery, self._kernel(gallery), **settings)
+        return Stage(
+            self.name, kernel_learning.learn_cdl, gallery, self._kernel(gallery), **settings
+        )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -216,7 +221,7 @@ class LMKML(KernelMethod):
 
     name = "lmkml"
     geometry_type = geometries.Moments
-    _embed = staticmethod(learning.embed_lmkml)
+    _embed = staticmethod(kernel_learning.embed_lmkml)
 
     def _learn(self, gallery: Stage, **settings: Any) -> Stage:
         settings |= {
@@ -224,4 +229,6 @@ class LMKML(KernelMethod):
             "max_iter": check.whole("max_iter", self.max_iter, 0),
             "learning_rate": check.number("learning_rate", self.learning_rate, positive=True),
         }
-        return Stage(self.name, learning.learn_lmkml, gallery, self._kernel(gallery), **settings)
+        return Stage(
+            self.name, kernel_learning.learn_lmkml, gallery, self._kernel(gallery), **settings
+        )

@@ -1,0 +1,74 @@
+"""Every method on every split of the five accuracy workloads, as a Markdown table.
+
+python benchmarks/comparison.py RESULTS [--methods NAME...] [--workloads NAME...] [--table]
+
+Finished cells stay in the folder RESULTS, so the same command resumes. `--table` runs nothing.
+"""
+
+import argparse
+from pathlib import Path
+
+from common import workload_store
+
+from sfdl_dask import open_results, sweep
+from sfdl_dask.evaluation.summary import summarize
+from sfdl_dask.methods.registry import METHODS
+
+IMAGE_SETS = ("pie", "eth80", "lfw_sets")
+STILL_TO_VIDEO = ("chokepoint", "lfw_s2v")
+NEED_STILLS = ("sda", "cdef", "palo-lda")
+BOTH_PRESETS = ("sfdl", "sda")
+
+
+def entries(name):
+    found = [{"name": name, "label": name}]
+    if name in BOTH_PRESETS:
+        found.append({"name": name, "label": f"{name} (paper)", "preset": "paper"})
+    return found
+
+
+def run(results, methods, workloads):
+    for workload in workloads:
+        able = [name for name in methods if workload in STILL_TO_VIDEO or name not in NEED_STILLS]
+        if able:
+            config = {"method": [entry for name in able for entry in entries(name)]}
+            sweep(config, results, stores=[workload_store(workload)])
+
+
+def cell(row):
+    if row is None:
+        return "–"
+    if row["failed"] or row["missing"]:
+        return f"{row['failed']} failed, {row['missing']} missing"
+    return f"{100 * row['mean']:.1f} ± {100 * row['std']:.1f}"
+
+
+def print_table(results):
+    """Rank-1 accuracy in %: mean ± standard deviation over the splits."""
+    rows = summarize(open_results(results))
+    found = {(row["method"], Path(row["store"]).stem.rsplit("-", 1)[0]): row for row in rows}
+    workloads = IMAGE_SETS + STILL_TO_VIDEO
+    print("| Method |", " | ".join(f"`{name}`" for name in workloads), "|")
+    print("|---|" + "---:|" * len(workloads))
+    for label in (entry["label"] for name in METHODS for entry in entries(name)):
+        print(f"| {label} |", " | ".join(cell(found.get((label, w))) for w in workloads), "|")
+    for row in rows:
+        for error in row["errors"]:
+            print(f"{row['method']} on {row['store']}: {error}")
+
+
+def main():
+    workloads = IMAGE_SETS + STILL_TO_VIDEO
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
+    parser.add_argument("--table", action="store_true")
+    args = parser.parse_args()
+    if not args.table:
+        run(args.results, args.methods, args.workloads)
+    print_table(args.results)
+
+
+if __name__ == "__main__":
+    main()
