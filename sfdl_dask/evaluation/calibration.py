@@ -30,6 +30,11 @@ def _parts(sets: Sets, far: float, seed: int) -> Iterator[tuple[Sets, Sets, Pair
             wanted -= len(pairs)
 
 
+def check_scores_pairs(estimator: Any) -> None:
+    if not hasattr(estimator, "score_pairs"):
+        raise InputError(f"The method {estimator.name} cannot compare pairs: it has no threshold.")
+
+
 def check_calibration(sets: Sets, far: float, seed: int = 0) -> None:
     """Refuse, before any fit, a false accept rate that these sets are too few to measure."""
     count = sum(len(pairs) for _, _, pairs in _parts(sets, far, seed))
@@ -46,6 +51,7 @@ def calibrate(model: Any, sets: Sets, *, far: float, seed: int = 0) -> None:
     Its own training people would score too well, so the scores come from a copy that is trained
     without a third of them.
     """
+    check_scores_pairs(model)
     check_calibration(sets, far, seed)
     scores = np.concatenate([
         clone(model).fit(train).score_pairs(held, pairs.sets)
@@ -59,5 +65,6 @@ def calibrate_on_trial(
     model: Any, trial: Verification, *, far: float | None = None, scoring: str = "own"
 ) -> None:
     """Set the threshold of a model of `trial.train`: at `far`, or else for the best accuracy."""
+    check_scores_pairs(model)
     scored = replace(trial, scoring=Conditions(scoring=scoring).scoring or "own")
     model.fitted_ = model.fitted | scored.calibrate(model, far)

@@ -8,12 +8,17 @@ import numpy as np
 import pytest
 from scripted_methods import Scripted
 
-from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate, sweep
+from sfdl_dask import SDA, SFDL, InputError, evaluate, open_results, open_sets, simulate, sweep
+from sfdl_dask.evaluation.config import read_config
 from sfdl_dask.evaluation.folder import ResultsFolder
+from sfdl_dask.evaluation.forecast import forecast
 from sfdl_dask.evaluation.placement import Capacity, should_spread
+from sfdl_dask.evaluation.planning import Plan
 from sfdl_dask.evaluation.results import describe_results
 from sfdl_dask.evaluation.summary import summarize
+from sfdl_dask.methods.features import Features
 from sfdl_dask.runtime.resources import Cost
+from sfdl_dask.runtime.tasks import inline
 
 SMALL = {"n_atoms": 3, "n_components": 12, "tol": 0}
 
@@ -221,3 +226,29 @@ def test_one_folder_holds_every_kind_of_task(scripted, clips, tmp_path):
     apart = [summarize(sweep(scripted({}, protocol=name), out))[0] for name in protocols]
     assert [row["task"] for row in apart] == ["identification", "verification", "matching"]
     assert summarize(open_results(out)) == apart
+
+
+def test_sda_points_share_their_moments_and_equal_fits_alone(tmp_path):
+    store, small = tmp_path / "s.zarr", {"descriptor": "pixels", "frame_size": None}
+    sets = simulate(store, subjects=12, clips=2, frames=4, size=(10, 10), stills=True, splits=1)
+    method = {"name": "sda", "set": small, "grid": {"n_components": [3, 8]}}
+    config = {"stores": [store], "method": [method]}
+    work = forecast(Plan.of(read_config(config)), tmp_path / "out")
+    assert {"name": "moments", "runs": 1, "uses": 2} in work["stages"]
+    train, still = sets["splits"][0].to_numpy(), (sets.scenario == "still").to_numpy()
+    for k, scores in zip((3, 8), sweep(config, tmp_path / "out").score, strict=True):
+        model = SDA(**small, n_components=k).fit(sets.isel(set=train))
+        alone = model.match(sets.isel(set=~train & still), sets.isel(set=~train & ~still))
+        np.testing.assert_array_equal(scores, alone.max(axis=1))
+
+
+def test_a_fold_describes_its_test_sets_once_for_all_points(clips, tmp_path, monkeypatch):
+    described, describe = [], Features.describe
+    monkeypatch.setattr(
+        Features, "describe", lambda *a: described.append(len(a[1])) or describe(*a)
+    )
+    method = {"name": "sfdl", "preset": "paper", "set": {**SMALL, "max_iter": 0}}
+    method["grid"] = {"n_same_neighbors": [1, 2, 3, 4]}
+    with inline():
+        sweep({"stores": [clips], "folds": [0], "method": [method]}, tmp_path)
+    assert [n for n in sorted(described) if n > 1] == sorted(values(open_sets(clips).set_size))
