@@ -21,4 +21,4 @@ if [[ ! -x $servers/operator/bin/kopf ]]; then
 fi
 apt-get update -qq
 DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    slurmctld slurmd slurm-client munge iproute2 buildah debootstrap
+    slurmctld slurmd slurm-client munge iproute2 buildah openssl

@@ -1,11 +1,12 @@
 """Starting or joining the Dask cluster that a run uses. Dask is imported only once one is."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sfdl_dask.runtime.cluster_checks import explained
+from sfdl_dask.runtime.cluster_checks import SchedulerLost, explained
 from sfdl_dask.runtime.cluster_launch import warm_up
 
 if TYPE_CHECKING:
@@ -68,5 +69,9 @@ def connect(
     else:
         yield None
         return
-    with route as client, explained(client):
-        yield client
+    try:
+        with route as client, explained(client):
+            yield client
+    except SchedulerLost:
+        logging.getLogger(__name__).warning("The connection to the scheduler was lost.")
+        raise

@@ -1,6 +1,5 @@
 """Faults of a cluster, told in words that name their cause."""
 
-import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,11 +11,13 @@ from sfdl_dask.errors import InputError, Interrupted
 if TYPE_CHECKING:
     from distributed import Client
 
-logger = logging.getLogger(__name__)
-
 
 class ClusterError(OSError):
     """The machines are at fault, so a sweep stops and records no failed cell."""
+
+
+class SchedulerLost(Interrupted):
+    """The run can be resumed once there is a scheduler again."""
 
 
 def _other_version(who: str, theirs: str | None, ours: str) -> ClusterError:
@@ -65,8 +66,7 @@ def explained(client: "Client") -> Iterator[None]:
         raise
     except Exception as error:
         if client.status != "running":
-            logger.warning("The connection to the scheduler was lost.")
-            raise Interrupted from error
+            raise SchedulerLost from error
         check_installations(client)  # another release may fail before it can check a task
         if isinstance(error, KilledWorker):
             raise ClusterError(

@@ -3,6 +3,7 @@
 import logging
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -73,6 +74,7 @@ class _Supervisor(threading.Thread):
                 self._look_after(states)
                 pause = min(1.25 * pause, _RAREST_POLL)
         if self.failure:
+            self._cluster.shutdown_scheduler = False  # or it would call the closed one for 30 s
             self._cluster.sync(self._cluster.scheduler.close)  # the client stops waiting
 
     def _look_after(self, states: dict[str, str]) -> None:
@@ -108,7 +110,9 @@ class _Supervisor(threading.Thread):
 @contextmanager
 def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
     """It does not wait for the jobs to start, and cancels them at the end."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
     jobqueue = require("dask_jobqueue", "slurm")
+    signal.signal(signal.SIGINT, on_interrupt)  # the import makes Ctrl-C exit with "success"
     if not shutil.which("sbatch"):
         raise InputError("--cluster needs Slurm's sbatch, which is not on this host's PATH.")
     host = shared.host_address(jobs.interface)
