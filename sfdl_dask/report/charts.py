@@ -79,8 +79,8 @@ def draw(lines: Sequence[Line], x: Axis, y_title: str) -> str:
     from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
     with style.context(_LOOK, after_reset=True):
-        figure = Figure(_INCHES)
-        axes = figure.add_axes((0.135, 0.16, 0.83, 0.81), xlabel=x.title, ylabel=y_title)
+        figure = Figure(_INCHES, layout="constrained")
+        axes = figure.add_subplot(xlabel=x.title, ylabel=y_title)
         for line in lines:
             _draw_line(axes, line)
         if x.log:

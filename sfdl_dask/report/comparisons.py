@@ -22,6 +22,7 @@ from sfdl_dask.report.table import (
     quote_cell,
     shortfall,
     signed,
+    three_digits,
     under,
 )
 
@@ -191,10 +192,6 @@ def verification(experiment: Experiment) -> Table:
     return _with_figures(experiment, "Verification", columns, cells, note)
 
 
-def _three_digits(value: float) -> str:
-    return f"{value:.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
-
-
 def _log_strips(values: dict[Row, np.ndarray]) -> tuple[Column, dict[Row, Cell]]:
     logs = {row: np.log10(np.maximum([own.mean(), *own], 1e-6)) for row, own in values.items()}
     every = np.concatenate([*logs.values()] or [np.zeros(1)])
@@ -217,8 +214,8 @@ def timings(experiment: Experiment) -> Table:
         theirs = list(map(quote_cell, quoted.seconds(row)))
         cores = "/".join(f"{count:.0f}" for count in np.unique(row.values("cores")))
         cells[row] = [
-            Cell(_three_digits(training[row].mean())), theirs[0], first[row],
-            Cell(_three_digits(testing[row].mean())), theirs[1], second[row], Cell(cores),
+            Cell(three_digits(training[row].mean())), theirs[0], first[row],
+            Cell(three_digits(testing[row].mean())), theirs[1], second[row], Cell(cores),
         ]  # fmt: skip
     item = "pair" if experiment.task == "verification" else "set"
     columns = [

@@ -87,7 +87,7 @@ def mistakes(experiment: Experiment, stores: Sequence[Location]) -> list[Mistake
 
     shown = []
     for (probe, predicted), folds in found.most_common(_MOST_SETS):
-        for position in np.flatnonzero(sets.names == probe):
+        for position in np.flatnonzero(sets.names == probe).tolist():
             strip, subject = _strip(probe, sets, position, _PROBE_FRAMES), sets.subjects[position]
             shown.append(Mistake(strip, example(subject, probe), example(predicted, probe), folds))
     return shown

@@ -20,6 +20,7 @@ from sfdl_dask.report.table import (
     measure,
     name_cell,
     percent,
+    three_digits,
     under,
 )
 
@@ -99,10 +100,14 @@ def points(grid: Grid) -> Table:
     """In the order of the parameters, so that nothing singles out the best."""
     rows = sorted(grid.rows, key=lambda row: [_order(value(row, name)) for name in grid.axes])
     lines = [
-        [*(Cell(as_text(value(row, n))) for n in grid.axes), accuracy_cell(row, len(grid.folds))]
+        [
+            *(Cell(as_text(value(row, name))) for name in grid.axes),
+            accuracy_cell(row, len(grid.folds)),
+            Cell(three_digits(row.summary["train_seconds"]) if row.folds else ""),
+        ]
         for row in rows
     ]
-    columns = [*map(Column, grid.axes), Column("Accuracy")]
+    columns = [*map(Column, grid.axes), Column("Accuracy"), Column("Training (s)")]
     notes = [f"{measure(grid.experiment)} in %, mean ± standard deviation over folds."]
     first = grid.rows[0]
     fixed = [f"{k}={as_text(v)}" for k, v in first.given.items() if k not in grid.axes]

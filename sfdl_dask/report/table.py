@@ -1,5 +1,6 @@
 """A table, apart from the format that it is written in."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -74,6 +75,10 @@ def percent(share: float | None) -> str:
 
 def signed(share: float) -> str:
     return f"{100 * share:+.2f}".replace("-0.00", "+0.00").replace("-", "−")
+
+
+def three_digits(value: float) -> str:
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
 
 
 def quote_cell(quote: Quote | None) -> Cell:

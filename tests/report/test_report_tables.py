@@ -174,6 +174,17 @@ def test_two_different_selections_under_one_label_are_both_kept(run, report):
     assert len(set(report("a", "b").column("people: Ranking", "Accuracy"))) == 2
 
 
+def test_configurations_with_one_label_are_told_apart(run, report):
+    run([scripted("m")])
+    run([scripted("m", preset="paper", set={"pull": 0.5})])
+    run([scripted("m", grid={"pull": [0.1, 0.2]})], select="inner")
+    assert set(report().column("people: Time", "Method")) == {
+        "m (defaults)",
+        "m (paper's preset; pull=0.5)",
+        "m (parameters chosen on validation)",
+    }
+
+
 def test_other_splits_are_another_experiment(run, report):
     for config in ({}, {"seed": 1}, {"n_folds": 2}, {"protocol": "honda", "n_folds": 2}):
         run(METHODS[:1], **config)
