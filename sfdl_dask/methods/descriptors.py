@@ -11,6 +11,7 @@ import numpy as np
 from sfdl_dask.kernels.gabor import FILTERS, ORIENTATIONS, SCALES, gabor_magnitudes
 from sfdl_dask.kernels.images import equalize, unit_rows
 from sfdl_dask.kernels.lpq import lpq_histograms, weighted_lpq_histograms
+from sfdl_dask.kernels.texture import texture
 
 _MIRRORED_SIDE = 64  # the mirrored descriptors' lengths are in pixels of a frame this wide
 
@@ -70,6 +71,7 @@ DESCRIPTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "pixels": pixels,
     "lpq": lpq,
     "gabor": gabor,
+    "texture": texture,
     "mirrored-lpq": mirrored_lpq,
     "mirrored-gabor": mirrored_gabor,
 }

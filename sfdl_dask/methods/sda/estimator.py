@@ -38,8 +38,8 @@ class SDA(Method):
     alpha: float = 0.5
     shrinkage: float = 1e-3
     tying: float = 5.0
-    learning_rate: float = 1.0
-    max_iter: int = 100
+    learning_rate: float = 0.5
+    max_iter: int = 50
     per_scenario: bool = False
     pooling: str = "mean"
     cohort_neighbors: int = 10
@@ -143,7 +143,7 @@ class SDA(Method):
     def match(self, gallery: Any, probes: Any, *, scenario: Any = None) -> np.ndarray:
         """Scores shaped (probes, gallery); higher is closer.
 
-        `scenario` gives the kind of each probe, where the probes do not say and `per_scenario` is on.
+        With `per_scenario`, `scenario` can give the kind of each probe.
         """
         return matching.match(self.fitted, as_sets(gallery), as_sets(probes, scenario=scenario))
 

@@ -25,7 +25,7 @@ STILLS, FRAMES = 0, 1
 def assemble(
     *nodes: Node, features: list[Features], kinds: list[str], pooling: str, cohort_neighbors: int
 ) -> dict[str, Any]:
-    """`nodes`: for each descriptor its basis, then moments and maps for all videos and each kind."""
+    """`nodes`: each descriptor's basis, then its moments and maps for all videos and each kind."""
     parts, given = [], iter(nodes)
     for i in range(len(features)):
         parts.append(task("sda-collect", _named_basis, next(given), f"_{i}"))

@@ -14,9 +14,9 @@ from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.methods.sda.moments import FOLDS, Moments
 from sfdl_dask.runtime.tasks import Node, persist, task
 
-PATIENCE = 5  # steps without a better held-out score
-UNVALIDATED_LENGTH = 4  # steps × learning rate, where too few subjects can be held out
-LEAST_RANK = 0.25  # the share of its dimensions that a map must go on using
+PATIENCE = 3  # steps without a better held-out score
+UNVALIDATED_LENGTH = 2  # steps × learning rate, where too few subjects can be held out
+LEAST_RANK = 0.5  # the share of its dimensions that a map must go on using
 MOST_GROWTH = 1e4
 
 
@@ -62,7 +62,7 @@ def descend(
         growth = float(np.linalg.norm(weights)) / start
         if not 1 / MOST_GROWTH < growth < MOST_GROWTH:
             return
-        if effective_rank(weights) < LEAST_RANK * len(weights):
+        if effective_rank(weights) - 1 < LEAST_RANK * (len(weights) - 1) - 1e-6:
             return
 
 
