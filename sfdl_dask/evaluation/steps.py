@@ -13,6 +13,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 from distributed import KilledWorker
+from distributed.client import ClosedClientError
 
 from sfdl_dask.errors import InputError, Interrupted
 from sfdl_dask.evaluation.trials import Trial
@@ -21,13 +22,14 @@ from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
 from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.storage import without_secrets
+from sfdl_dask.runtime.tasks import current_client
 
 CHECKPOINT_SECONDS = 2
 _ATTEMPTS = 4
 _FOLDER_TROUBLE = (errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR, errno.ESTALE, errno.EROFS)
 
 # Faults of the machines, which say nothing about a cell.
-_NOT_THE_CELLS = (OSError, KilledWorker, CancelledError)
+_NOT_THE_CELLS = (OSError, KilledWorker, CancelledError, ClosedClientError)
 
 
 class Timed(NamedTuple):
@@ -72,11 +74,13 @@ class Steps:
         for arg in args:
             if isinstance(arg, Failure):
                 return arg
+        client = current_client()
         try:
             with self._stoppable():
                 return function(*args)
         except Exception as error:
-            if isinstance(error, _NOT_THE_CELLS) or not self.keep_going:
+            scheduler_lost = client and client.status != "running"
+            if scheduler_lost or isinstance(error, _NOT_THE_CELLS) or not self.keep_going:
                 raise
             return Failure.of(error)
 

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import dask
+import pytest
+from scripted_methods import Scripted
 
 from sfdl_dask import open_results, sweep
 from sfdl_dask.evaluation import steps
@@ -120,3 +122,14 @@ def test_small_fits_run_on_both_workers(scripted, client, tmp_path):
     )
     assert len({event["pid"] for event in scripted.events("iteration")}) == 2
     assert len(scripted.events("centres")) == 3 and set(cells.cores.to_numpy()) == {1}
+
+
+def test_a_lost_scheduler_fails_no_cell(scripted, client, tmp_path, monkeypatch):
+    def lose_the_scheduler(*_):
+        client.close()
+        raise RuntimeError("whatever Dask raises then")
+
+    monkeypatch.setattr(Scripted, "decision_function", lose_the_scheduler)
+    with pytest.raises(RuntimeError, match="whatever"):
+        sweep(scripted({}, folds=[0]), tmp_path / "out")
+    assert open_results(tmp_path / "out").status.item() == "missing"
