@@ -21,7 +21,6 @@ BATCH_SECONDS = 0.001
 # The scheduler often shares its cores with the workers, so idle work is kept rare.
 _TUNING = {
     "distributed.admin.tick.interval": "1s",
-    "distributed.admin.tick.limit": "1h",
     "distributed.admin.system-monitor.interval": "1s",
     "distributed.admin.system-monitor.disk": False,
     "distributed.diagnostics.nvml": False,
