@@ -5,10 +5,12 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.blocks import count_features
+from sfdl_dask.methods.sfdl.embedding import has_few_frames
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 
 # Measured on simulated video (benchmarks/scale.py).
 _NON_ZEROS, _SECONDS_A_FRAME = 60, 1.7e-5
+_SECONDS_TO_DESCRIBE, _MATRICES, _POINTS = 3e-4, 8, 24
 
 
 def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iterations: int) -> Cost:
@@ -24,4 +26,23 @@ def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iteration
         seconds=spectrum + (iterations + 2) * iteration,
         memory=frames + projected + 4 * codes,  # codes: old, new, and twice in the post
         memory_each=max(8 * 4 * atoms * k + 4 * min(n, 65536) * d, 32 * side**2),
+    )
+
+
+def predict_embedded_cost(
+    sets: Sets, features: Features, n_atoms: int, k: int, iterations: int
+) -> Cost:
+    """Of the default: descriptors, whitening, and iterations on the embedded frames."""
+    frames_each = np.bincount(np.unique(sets.subjects, return_inverse=True)[1], sets.sizes)
+    n, d = float(frames_each.sum()), count_features(features)
+    k = min(k, d)
+    atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
+    side = n + k if has_few_frames(n, d, k) else d
+    whitening = n * d * side + side**3 / 2 + 30 * side**2 * k + 2 * n * d * k
+    operations = whitening + (iterations + 2) * n * k * (6 * atoms + 4 * k)
+    point = 4 * (atoms + k) * k
+    return Cost(
+        seconds=operations / OPERATIONS_A_SECOND + n * _SECONDS_TO_DESCRIBE * features.costly,
+        memory=4 * n * (d + k),
+        memory_each=max(_MATRICES * 4 * side * d, _POINTS * point),
     )

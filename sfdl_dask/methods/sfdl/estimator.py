@@ -6,30 +6,60 @@ from typing import Any, Self
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.views import thinned
+from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.methods import parameters as check
-from sfdl_dask.methods.base import Identifier
+from sfdl_dask.methods.base import Fitted, Identifier
 from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.sfdl import enrolment, gallery, scoring
 from sfdl_dask.methods.sfdl.blocks import read_blocks
-from sfdl_dask.methods.sfdl.cost import predict_cost
+from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
 from sfdl_dask.methods.sfdl.decision import finish, weigh
+from sfdl_dask.methods.sfdl.embedding import block_size_for, embed_blocks, find_embedding
 from sfdl_dask.methods.sfdl.graph import build_graph
+from sfdl_dask.methods.sfdl.margin import descend
 from sfdl_dask.methods.sfdl.solver import learn_apart, solve
 from sfdl_dask.methods.sfdl.spectrum import find_spectrum
 from sfdl_dask.methods.sfdl.start import start, start_projection
 from sfdl_dask.methods.sfdl.state import Objective
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
+from sfdl_dask.runtime.threads import one_blas_thread
+
+_EQUATION_7 = {
+    "code_sparsity": 0.05,
+    "feature_sparsity": 0.2,
+    "reconstruction_weight": 1.0,
+    "graph_weight": 1.0,
+    "n_same_neighbors": 5,
+    "n_other_neighbors": 5,
+}
+_PAPER = {
+    "n_components": 200,
+    "descriptor": "pixels",
+    "frame_size": (30, 30),
+    "frames_per_set": None,
+    "whitening": 0.0,
+    **_EQUATION_7,
+}
+# What calibration adds to a model, and what no longer holds once its people have changed.
+_OF_THE_PEOPLE = ("open_set", "sild_mean", "sild_projection")
 
 
 class SFDL(Identifier):
     """A projection W and a dictionary D_p for each subject, learned together.
 
-    With frames as the rows of X, Y = XWᵀ, and Â the codes A on each frame's own atoms only:
+    By default, frames get a light-invariant descriptor, W starts by whitening each subject's own
+    variation, and training minimises a margin on the energy that each D_p captures
+    (docs/accuracy.md).
+
+    `SFDL.paper()` is Eq. 7 of Lu, Wang, Deng and Moulin (ECCV 2014). With frames as the rows of X,
+    Y = XWᵀ, and Â the codes A on each frame's own atoms only:
 
         J = ‖Y − AD‖² + ‖Y − ÂD‖² + η₁‖A‖₁ + λ₁(‖YW − X‖² + η₂ Σ log cosh Y) + λ₂ tr(AᵀLA)
 
-    This is Eq. 7 of Lu, Wang, Deng and Moulin (ECCV 2014). docs/sfdl.md lists the parameters and
-    the departures from the paper.
+    Giving any of that equation's parameters makes it the objective, and the others then take the
+    paper's values. docs/sfdl.md lists them and the departures from the paper.
     """
 
     name = "sfdl"
@@ -37,18 +67,20 @@ class SFDL(Identifier):
     def __init__(
         self,
         n_atoms: int = 20,
-        n_components: int = 200,
+        n_components: int = 512,
         *,
-        code_sparsity: float = 0.05,
-        feature_sparsity: float = 0.2,
-        reconstruction_weight: float = 1.0,
-        graph_weight: float = 1.0,
-        n_same_neighbors: int = 5,
-        n_other_neighbors: int = 5,
+        code_sparsity: float | None = None,
+        feature_sparsity: float | None = None,
+        reconstruction_weight: float | None = None,
+        graph_weight: float | None = None,
+        n_same_neighbors: int | None = None,
+        n_other_neighbors: int | None = None,
         max_iter: int = 10,
         tol: float = 1e-4,
-        descriptor: str = "pixels",
+        descriptor: str = "texture",
         frame_size: tuple[int, int] | None = None,
+        frames_per_set: int | None = 48,
+        whitening: float = 10.0,
         joint: bool = True,
         structured: bool = True,
         init: str = "svd",
@@ -67,6 +99,8 @@ class SFDL(Identifier):
         self.tol = tol
         self.descriptor = descriptor
         self.frame_size = frame_size
+        self.frames_per_set = frames_per_set
+        self.whitening = whitening
         self.joint = joint
         self.structured = structured
         self.init = init
@@ -76,28 +110,66 @@ class SFDL(Identifier):
     @classmethod
     def paper(cls, **params: Any) -> Self:
         """The published configuration, repaired, with `params` changed."""
-        return cls(**{"descriptor": "pixels", "frame_size": (30, 30), **params})
+        return cls(**_PAPER | params)
 
-    def _objective(self) -> Objective:
-        return Objective(
-            check.number("code_sparsity", self.code_sparsity, positive=True),
-            check.number("feature_sparsity", self.feature_sparsity),
-            check.number("reconstruction_weight", self.reconstruction_weight, positive=True),
-            check.number("graph_weight", self.graph_weight),
-            check.flag("structured", self.structured),
-        )
+    def _equation_7(self) -> dict[str, Any] | None:
+        """Its parameters, if it is the objective."""
+        given = {name: value for name in _EQUATION_7 if (value := getattr(self, name)) is not None}
+        structured = check.flag("structured", self.structured)
+        return _EQUATION_7 | given if given or not structured else None
+
+    def _thinned(self, sets: Any) -> Sets:
+        most = self.frames_per_set
+        return thinned(as_sets(sets), None if most is None else check.whole("frames_per_set", most))
+
+    def _features(self, sets: Sets) -> Features:
+        return Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
+
+    def _seed(self) -> int | None:
+        random = check.choice("init", self.init, ("svd", "random")) == "random"
+        return check.seed(self.random_state) if random else None
+
+    def _loop(self, *args: Any, **params: Any) -> Loop:
+        tol, until = check.number("tol", self.tol), check.whole("max_iter", self.max_iter, 0)
+        return Loop(*args, tol=tol, until=until, **params)
 
     def _plan(self, sets: Sets) -> Stage:
-        objective, joint = self._objective(), check.flag("joint", self.joint)
-        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
+        sets, equation = self._thinned(sets), self._equation_7()
+        features, strength = self._features(sets), check.number("whitening", self.whitening)
         size = None if self.block_size is None else check.whole("block_size", self.block_size)
-        random = check.choice("init", self.init, ("svd", "random")) == "random"
-        seed = check.seed(self.random_state) if random else None
+        if equation and not strength:
+            frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
+            return self._plan_equation_7(frames, features, equation)
 
-        blocks = Stage("frames", read_blocks, sets, features=features, block_size=size)
+        size, k = size or block_size_for(sets), check.whole("n_components", self.n_components)
+        frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
+        embedding = Stage("whitening", find_embedding, frames, n_components=k, strength=strength)
+        blocks = Stage("embedding", embed_blocks, frames, embedding, n_components=k)
+        exemplars = Stage("exemplars", gallery.choose_exemplars, blocks)
+        if equation:
+            model = self._plan_equation_7(blocks, features, equation)
+            return Stage("embedded model", gallery.finish_embedded, model, embedding, exemplars)
+        first = Stage(
+            "margin start", gallery.start_descent, blocks, exemplars, seed=self._seed(),
+            n_atoms=check.whole("n_atoms", self.n_atoms), joint=check.flag("joint", self.joint),
+        )  # fmt: skip
+        solved = self._loop("margin", descend, first, blocks)
+        return Stage(
+            "margin model", gallery.finish_descent, solved, embedding, exemplars, features=features
+        )
+
+    def _plan_equation_7(self, blocks: Stage, features: Features, given: dict[str, Any]) -> Stage:
+        objective = Objective(
+            check.number("code_sparsity", given["code_sparsity"], positive=True),
+            check.number("feature_sparsity", given["feature_sparsity"]),
+            check.number("reconstruction_weight", given["reconstruction_weight"], positive=True),
+            check.number("graph_weight", given["graph_weight"]),
+            bool(self.structured),
+        )
+        joint, seed = check.flag("joint", self.joint), self._seed()
         spectrum = Stage("spectrum", find_spectrum, blocks)
-        same = check.whole("n_same_neighbors", self.n_same_neighbors, 0)
-        other = check.whole("n_other_neighbors", self.n_other_neighbors, 0)
+        same = check.whole("n_same_neighbors", given["n_same_neighbors"], 0)
+        other = check.whole("n_other_neighbors", given["n_other_neighbors"], 0)
         graph = Stage("graph", build_graph, blocks, spectrum, same=same, other=other)
         k = check.whole("n_components", self.n_components)
         projection = Stage("projection", start_projection, spectrum, n_components=k, seed=seed)
@@ -106,17 +178,19 @@ class SFDL(Identifier):
             projection = Stage("apart", learn_apart, projection, blocks, spectrum, objective=alone)
         n_atoms = check.whole("n_atoms", self.n_atoms)
         first = Stage("start", start, blocks, projection, n_atoms=n_atoms, seed=seed)
-        solved = Loop(
-            "solve", solve, first, blocks, spectrum, graph, objective=objective, joint=joint,
-            tol=check.number("tol", self.tol), until=check.whole("max_iter", self.max_iter, 0),
-        )  # fmt: skip
+        solved = self._loop(
+            "solve", solve, first, blocks, spectrum, graph, objective=objective, joint=joint
+        )
         return Stage(
             "model", finish, solved, blocks, features=features, structured=objective.structured
         )
 
     def cost(self, sets: Sets) -> Cost:
-        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
-        return predict_cost(sets, features, self.n_atoms, self.n_components, self.max_iter)
+        sets = self._thinned(sets)
+        predict = (
+            predict_embedded_cost if self.whitening or not self._equation_7() else predict_cost
+        )
+        return predict(sets, self._features(sets), self.n_atoms, self.n_components, self.max_iter)
 
     @property
     def history_(self) -> dict[str, list[float]]:
@@ -138,16 +212,77 @@ class SFDL(Identifier):
         return np.split(self.fitted["atoms"], self.fitted["atom_starts"][1:-1])
 
     def decision_function(self, probes: Any) -> np.ndarray:
-        """About each subject's share of the votes (Eq. 16). Residuals break ties."""
-        votes, captured = weigh(self.fitted, as_sets(probes))
+        """The share of each set's energy that each subject's atoms capture.
+
+        In the paper's configuration, about each subject's share of the votes (Eq. 16), with ties
+        broken by residuals.
+        """
+        if scoring.is_embedded(self.fitted):
+            return scoring.captured(self.fitted, self._thinned(probes))
+        votes, captured = weigh(self.fitted, self._thinned(probes))
         return (votes + captured / 2) / (votes.sum(axis=1, keepdims=True) + 0.5)
 
     def signatures(self, sets: Any) -> np.ndarray:
         """Each set's votes for the trained subjects, summing to 1."""
-        votes = weigh(self.fitted, as_sets(sets)).votes
+        if scoring.is_embedded(self.fitted):
+            votes = scoring.votes(self.fitted, self._thinned(sets))
+        else:
+            votes = weigh(self.fitted, self._thinned(sets)).votes
         return votes / votes.sum(axis=1, keepdims=True)
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
-        """The intersection of the two sets' signatures (Eq. 17), for each pair of positions."""
+        """For each pair of positions, the cosine of the two sets' mean frames after W.
+
+        In the paper's configuration, the intersection of their signatures (Eq. 17).
+        """
         used, pairs = check.pairs(as_sets(sets), pairs)
+        if scoring.is_embedded(self.fitted):
+            return scoring.directions(self.fitted, self._thinned(used))[pairs].prod(axis=1).sum(1)
         return self.signatures(used)[pairs].min(axis=1).sum(axis=1)
+
+    def match(self, gallery: Any, probes: Any) -> np.ndarray:
+        """The scores of `score_pairs`, shaped (probes, gallery)."""
+        if not scoring.is_embedded(self.fitted):
+            known = self.signatures(gallery)
+            return np.array([np.minimum(row, known).sum(axis=1) for row in self.signatures(probes)])
+        rows, known = (scoring.directions(self.fitted, self._thinned(s)) for s in (probes, gallery))
+        with one_blas_thread():
+            return rows @ known.T
+
+    def enroll(self, sets: Any, labels: Any = None) -> Self:
+        """Add people, or more sets of known people, with W fixed. docs/gallery.md has the rules."""
+        fitted, new = self.fitted, self._thinned(as_sets(sets, labels))
+        if "" in new.subjects.tolist():
+            name = new.names[new.subjects.tolist().index("")]
+            raise InputError(f"Set {name} has no subject. Enrolment needs labels.")
+        new = replace(new, subjects=self._as_labels(new.subjects))
+        changed = enrolment.enrolled(fitted, self.classes_, new, self.n_atoms)
+        return self._with_people(changed, np.union1d(self.classes_, new.subjects))
+
+    def forget(self, subject: Any) -> Self:
+        """Remove a person's name, atoms and exemplars. W keeps what it learned from them."""
+        fitted, names = self.fitted, [str(name) for name in self.classes_.tolist()]
+        if str(subject) not in names:
+            raise unknown("subject", subject, names)
+        if len(names) == 1:
+            raise InputError(f"{subject} is the model's last subject. Delete the model instead.")
+        position = names.index(str(subject))
+        changed = enrolment.without(fitted, self.classes_, self.classes_.tolist()[position])
+        return self._with_people(changed, np.delete(self.classes_, position))
+
+    def _as_labels(self, subjects: np.ndarray) -> np.ndarray:
+        """Labels of the kind that the model was trained with; folders give numbers as text."""
+        if isinstance(self.classes_.tolist()[0], str):
+            return subjects.astype(str)
+        try:
+            return subjects.astype(str).astype(self.classes_.dtype)
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"This model's labels are {self.classes_.dtype}: {error}.") from error
+
+    def _with_people(self, fitted: Fitted, classes: np.ndarray) -> Self:
+        stale: tuple[str, ...] = _OF_THE_PEOPLE
+        if "sild_mean" in fitted or not scoring.is_embedded(fitted):  # pairs are scored by votes
+            stale += ("verification",)
+        self.fitted_ = {name: value for name, value in fitted.items() if name not in stale}
+        self.classes_ = classes
+        return self

@@ -1,0 +1,103 @@
+"""A margin on the energy that each subject's atoms capture.
+
+Subject p captures E_p(y) = max(d₁·y, 0)² + Σ_{j>1} (d_j·y)² of a unit row y. With orthonormal atoms
+that is one minus the squared residual. The first atom points to the subject's mean and takes no
+negative code, since centred rows of different people can lie on one line.
+"""
+
+import numpy as np
+
+from sfdl_dask.kernels.jit import kernel
+
+OWN_AT_LEAST, OTHERS_AT_MOST = 0.5, 0.05
+_TILE = 256
+
+
+@kernel
+def _energy(codes: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for j in range(len(codes)):
+        code = max(codes[j], np.float32(0)) if j == 0 else codes[j]
+        total += code * code
+    return total
+
+
+@kernel
+def _energies(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    found = np.empty((len(codes), len(starts) - 1), np.float32)
+    for i in range(len(codes)):
+        for p in range(len(starts) - 1):
+            found[i, p] = _energy(codes[i, starts[p] : starts[p + 1]])
+    return found
+
+
+def energies(rows: np.ndarray, atoms: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """(rows, subjects): E_p of each row. Subject p owns `atoms[starts[p]:starts[p + 1]]`."""
+    return _energies(rows @ atoms.T, starts)
+
+
+@kernel
+def _penalize(
+    codes: np.ndarray, labels: np.ndarray, weights: np.ndarray, starts: np.ndarray
+) -> float:
+    """The rows' weighted loss. `codes` becomes its gradient."""
+    loss = 0.0
+    for i in range(len(codes)):
+        for p in range(len(starts) - 1):
+            own = codes[i, starts[p] : starts[p + 1]]
+            energy = _energy(own)
+            if p == labels[i]:
+                excess = min(energy - OWN_AT_LEAST, 0.0)
+            else:
+                excess = max(energy - OTHERS_AT_MOST, 0.0)
+            loss += 0.5 * weights[i] * excess * excess
+            if len(own):
+                own[0] = max(own[0], np.float32(0))
+            slope = np.float32(2 * weights[i] * excess)
+            for j in range(len(own)):
+                own[j] *= slope
+    return loss
+
+
+def loss_and_gradient(
+    point: np.ndarray, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, starts: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """J = ½ Σᵢ w_own [(0.5 − E_own(yᵢ))₊² + Σ_others (E_p(yᵢ) − 0.05)₊²], and its gradient.
+
+    `point` stacks the atoms and then, optionally, a square map M: y = xM / ‖xM‖.
+    `weights` has one entry a subject.
+    """
+    (atoms, mapping), loss = np.split(point, starts[-1:]), 0.0
+    gradient = np.zeros_like(point)
+    for first in range(0, len(rows), _TILE):
+        tile, classes = rows[first : first + _TILE], labels[first : first + _TILE]
+        mapped = tile @ mapping if len(mapping) else tile
+        lengths = np.maximum(np.linalg.norm(mapped, axis=1, keepdims=True), 1e-12)
+        unit = mapped / lengths
+        slopes = unit @ atoms.T
+        loss += _penalize(slopes, classes, weights[classes], starts)
+        gradient[: len(atoms)] += slopes.T @ unit
+        if len(mapping):
+            pull = slopes @ atoms
+            pull -= unit * np.einsum("ij,ij->i", pull, unit)[:, None]
+            gradient[len(atoms) :] += tile.T @ (pull / lengths)
+    return loss, gradient
+
+
+def oriented(basis: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the same span whose first row is nearest to `mean`."""
+    along = basis @ mean
+    if not along.any():
+        return basis
+    turn = np.linalg.qr(along[:, None], mode="complete").Q.T
+    return np.sign(turn[0] @ along) * turn @ basis
+
+
+def flattened(rows: np.ndarray) -> np.ndarray:
+    """A set's rows, changed least so that their scatter becomes its square root, at trace 1.
+
+    A view that a clip repeats then counts for less against a view that it shows once.
+    """
+    left, lengths, right = np.linalg.svd(rows, full_matrices=False)
+    lengths = np.where(lengths > 1e-4 * lengths[0], lengths, 0)
+    return (left * np.sqrt(lengths / (lengths.sum() or 1))) @ right

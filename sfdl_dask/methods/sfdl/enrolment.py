@@ -1,0 +1,89 @@
+"""Adding people to a model, and removing them, with W fixed."""
+
+from typing import Any
+
+import numpy as np
+
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.views import evenly
+from sfdl_dask.kernels.margin import oriented
+from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.subspaces import directions_of_rows
+from sfdl_dask.methods.sfdl import margin, scoring
+from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.gallery import EXEMPLARS, atoms_allowed, starts_of
+from sfdl_dask.runtime.tasks import compute, inline, share
+from sfdl_dask.runtime.threads import one_blas_thread
+
+REFIT_STEPS = 5
+_STARTS = {"atoms": "atom_starts", "bases": "basis_starts", "exemplars": "exemplar_starts"}
+
+Person = dict[str, np.ndarray]  # a subject's rows of each array in `_STARTS` that the model has
+
+
+def _people(fitted: dict[str, Any], classes: np.ndarray) -> dict[Any, Person]:
+    names = [name for name in _STARTS if name in fitted]
+    parts = (np.split(fitted[name], fitted[_STARTS[name]][1:-1]) for name in names)
+    return {
+        subject: dict(zip(names, own, strict=True))
+        for subject, *own in zip(classes.tolist(), *parts, strict=True)
+    }
+
+
+def _with_people(fitted: dict[str, Any], people: dict[Any, Person]) -> dict[str, Any]:
+    ordered, changed = [people[subject] for subject in sorted(people)], dict(fitted)
+    for name in ordered[0]:
+        parts = [person[name] for person in ordered]
+        changed[name], changed[_STARTS[name]] = np.concatenate(parts), starts_of(parts)
+    return changed
+
+
+def _person(rows: np.ndarray, known: Person | None, n_atoms: int) -> Person:
+    """What is already known of the person weighs as much as the new rows."""
+    kept = rows[evenly(len(rows), EXEMPLARS)]
+    if known:
+        old = known.get("exemplars", known["atoms"])
+        rows = np.concatenate([old * np.float32(np.sqrt(len(rows) / max(len(old), 1))), rows])
+        kept = np.concatenate([old, kept])
+    basis = oriented(directions_of_rows(rows)[1][:n_atoms], rows.sum(axis=0))
+    return {"atoms": basis, "bases": basis, "exemplars": kept[evenly(len(kept), EXEMPLARS)]}
+
+
+def _refitted(fitted: dict[str, Any], steps: int) -> np.ndarray:
+    """All atoms after a few steps on the margin of the exemplars.
+
+    W was not whitened against a newcomer's variation, so left alone their atoms would capture much
+    of everyone's frames.
+    """
+    rows, bounds = fitted["exemplars"], fitted["exemplar_starts"]
+    labels = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    block = share("exemplars", Queries(rows, np.arange(len(rows)), labels))
+    blocks = Blocks([block], bounds[[0, -1]], bounds, rows.shape[1])
+    with inline():
+        state = margin.begin(blocks, share("atoms", fitted["atoms"]), fitted["atom_starts"])
+        for _ in range(steps):
+            state = margin.step(state, blocks)
+        return compute([state.search])[0]["point"]
+
+
+def enrolled(
+    fitted: dict[str, Any], classes: np.ndarray, sets: Sets, n_atoms: int
+) -> dict[str, Any]:
+    """The model with these labelled sets' people, in the order of their sorted names."""
+    people, rows = _people(fitted, classes), scoring.embedded_rows(fitted, sets)
+    by_margin = "bases" not in fitted
+    if by_margin:
+        n_atoms = atoms_allowed(n_atoms, len(fitted["projection"]))
+    with one_blas_thread():
+        for subject in np.unique(sets.subjects).tolist():
+            own = np.concatenate([rows[i] for i in np.flatnonzero(sets.subjects == subject)])
+            person = _person(own, people.get(subject), n_atoms)
+            people[subject] = {name: part for name, part in person.items() if name in fitted}
+    changed = _with_people(fitted, people)
+    return changed | {"atoms": _refitted(changed, REFIT_STEPS)} if by_margin else changed
+
+
+def without(fitted: dict[str, Any], classes: np.ndarray, subject: Any) -> dict[str, Any]:
+    people = _people(fitted, classes)
+    del people[subject]
+    return _with_people(fitted, people)
