@@ -22,6 +22,7 @@ from sfdl_dask.runtime.storage import (
     plain,
     without_secrets,
     write_atomically,
+    writing,
 )
 
 FORMAT, VERSION = "sfdl-store", 1
@@ -157,9 +158,10 @@ def commit(
     for name, array in index.items():
         data = array.astype(np.dtypes.StringDType()) if array.dtype.kind == "U" else array
         place = f"{url}/{generation}/{name}"
-        zarr.create_array(
-            place, data=data, chunks=data.shape, dimension_names=DIMENSIONS[name], zarr_format=3
-        )
+        with writing(url):
+            zarr.create_array(
+                place, data=data, chunks=data.shape, dimension_names=DIMENSIONS[name], zarr_format=3
+            )
     if (read_record(url) or {}).get("index") != replaces:
         raise InputError(f"Another ingest changed {without_secrets(url)}. Run this one again.")
     record = record | {

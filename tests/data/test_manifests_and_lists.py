@@ -28,7 +28,7 @@ def written(folder, text, name="list.csv"):
 
 
 def test_a_manifest_keeps_its_names_and_order(folder):
-    sets = ingest(written(folder, CLEAN), folder / "s")
+    sets = ingest(written(folder, CLEAN, "manifest.csv").parent, folder / "s")
     expected = {"007/a": [pattern(1), pattern(0)], "NA/a": [pattern(2)]}
     assert_same_sets(contents(sets), expected)
     assert sets.subject.values.tolist() == ["007", "NA"]

@@ -70,7 +70,7 @@ def read_ytc(root: Listing, request: Request) -> Found | None:
 
 
 def read_honda(root: Listing, request: Request) -> Found | None:
-    training = root.folder("train(ing)?")
+    training = root.folder("train(ing)?" if request.layout else "training")
     if not training or not (request.layout or listing(training).folder("videos")):
         return None
     clips, ignored = [], []

@@ -14,7 +14,7 @@ from sfdl_dask.data.lists import as_text, read_subjects
 from sfdl_dask.data.matlab import load_mat
 from sfdl_dask.data.readers import cox, footage, ytf
 from sfdl_dask.data.readers.cells import read_cells
-from sfdl_dask.data.readers.manifest import read_flat_folder, read_manifest
+from sfdl_dask.data.readers.manifest import MANIFEST, read_flat_folder, read_manifest
 from sfdl_dask.data.readers.numpy_files import read_arrays, read_numpy, read_one_set
 from sfdl_dask.data.readers.tree import read_tree
 from sfdl_dask.errors import InputError, unknown
@@ -88,7 +88,8 @@ def _read_folder(root: Listing, request: Request) -> Found:
             f"{root.path} is not laid out as {request.layout}. Expected "
             f"{ytf.FOLDERS.get(request.layout or '') or _DATA_SETS[named][1]}; found {entries[:5]}."
         )
-    return read_flat_folder(root) if len(root.media) > len(root.folders) else read_tree(root)
+    flat = MANIFEST in root.others or len(root.media) > len(root.folders)
+    return read_flat_folder(root) if flat else read_tree(root)
 
 
 def read_source(source: Any, request: Request) -> Found:

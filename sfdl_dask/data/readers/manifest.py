@@ -171,8 +171,6 @@ def read_manifest(path: Path) -> Found:
 
 def read_flat_folder(folder: Listing) -> Found:
     """The folder's manifest. If there is none, write one for the user to fill in, and stop."""
-    if not folder.media:
-        raise InputError(f"{folder.path} holds no images, videos or arrays.")
     manifest = folder.path / MANIFEST
     if manifest.exists():
         found = read_manifest(manifest)

@@ -1,5 +1,6 @@
 """YouTube Faces, unpacked or straight from its tar archive."""
 
+import hashlib
 import io
 import re
 import tarfile
@@ -22,7 +23,6 @@ from sfdl_dask.data.published import PUBLISHED, published_experiment
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.tables import lines, number, read_text
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import digest
 
 # In order of preference.
 FOLDERS = {
@@ -48,7 +48,7 @@ class Descriptors:
         return len(self.content)
 
     def fingerprint(self) -> Any:
-        return [stamp(self.path), self.variable, digest(self.content.hex())]
+        return [stamp(self.path), self.variable, hashlib.sha256(self.content).hexdigest()]
 
     def frame_size(self) -> None:
         return None
