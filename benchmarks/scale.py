@@ -95,7 +95,8 @@ def train_in_stages(model, sets, client):
     print(f"start: {timed(lambda: wait(resolve(loop.inputs[0], known).codes))[0]:.1f} s")
     before = bytes_sent(client), time.process_time()
     with get_task_stream(client) as stream:
-        state = resolve(loop, known)
+        seconds, state = timed(lambda: resolve(loop, known))
+    print(f"iterations: {seconds / loop.until:.2f} s each")
     moved, driver = (np.array([bytes_sent(client), time.process_time()]) - before) / loop.until
     model.adopt(resolve(plan, known), sets)
     non_zeros = sum(compute(task("count", lambda a: a.matrix.nnz, a) for a in state.codes))

@@ -1,4 +1,4 @@
-"""The errors that users are meant to read."""
+"""The errors that users are meant to read, and text that is safe to show them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -12,6 +12,11 @@ class InputError(ValueError):
 
 class Interrupted(KeyboardInterrupt):
     """A signal or the time limit ended a run that the same call can resume."""
+
+
+def printable(value: object) -> str:
+    """Text in which a name from the user's data cannot act as a terminal control."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:

@@ -37,7 +37,7 @@ def _two_workers():
     apart, stack = Context(), ExitStack()
     client = apart.run(stack.enter_context, local_cluster(2))
     address = client.scheduler.address
-    apart.run(client.close)
+    client.close()
     yield address
     apart.run(stack.close)
 

@@ -6,12 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from sfdl_dask.errors import printable
 from sfdl_dask.runtime.progress import watching
-
-
-def printable(value: object) -> str:
-    """Text in which a name from the user's data cannot act as a terminal control."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def note(message: str) -> None:

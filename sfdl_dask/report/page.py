@@ -10,8 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from sfdl_dask import __version__
-from sfdl_dask.cli.output import printable
-from sfdl_dask.errors import require
+from sfdl_dask.errors import printable, require
 from sfdl_dask.report import comparisons, faces, figures, grids
 from sfdl_dask.report.paired import difference
 from sfdl_dask.report.rows import Experiment, as_text, grouped

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any
 
-from sfdl_dask.cli.output import printable
+from sfdl_dask.errors import printable
 from sfdl_dask.evaluation.export import spreadsheet_text
 from sfdl_dask.report import comparisons, grids, quoted
 from sfdl_dask.report.paired import difference

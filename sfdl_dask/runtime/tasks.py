@@ -143,7 +143,7 @@ def persist(nodes: Iterable[Node]) -> None:
             # Arrays that the user holds in memory have to travel once, and unlike scattered
             # data, a graph outlives the workers.
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = client.get(_placed(graph, homes, client), keys, sync=False)
+            futures = client.get(_placed(graph, homes, client), keys, sync=False, fifo_timeout=0)
         for node, future in zip(planned, futures, strict=True):
             node.call, node.future = None, future
         return
