@@ -10,6 +10,7 @@ _HOMES = {
     "InputError": "errors",
     "SDA": "methods.sda.estimator",
     "SFDL": "methods.sfdl.estimator",
+    "checkpointing": "runtime.checkpoints",
     "evaluate": "evaluation.evaluate",
     "ingest": "data.ingest",
     "load_model": "methods.persistence",
