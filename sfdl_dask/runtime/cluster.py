@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sfdl_dask.runtime.cluster_checks import SchedulerLost, explained
-from sfdl_dask.runtime.cluster_launch import warm_up
+from sfdl_dask.runtime.cluster_launch import uninterrupted, warm_up
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -26,27 +26,23 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
     from sfdl_dask.runtime import cluster_settings as shared
     from sfdl_dask.runtime.cluster_worker import kill_workers, nanny_options
 
-    with (
-        shared.settings(),
-        shared.quiet() as level,
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=MEMORY_LIMIT // max(workers, 1)
-            if memory_limit == "auto"
-            else memory_limit,
-            host=shared.LOOPBACK,
-            protocol="tcp",
-            scheduler_kwargs=shared.scheduler_options(),
-            silence_logs=level,
-            **nanny_options(),
-        ) as cluster,
-    ):
-        try:
-            with shared.client_of(cluster) as client:
-                yield client
-        finally:
-            cluster.sync(kill_workers, cluster.workers.values())
+    limit = MEMORY_LIMIT // max(workers, 1) if memory_limit == "auto" else memory_limit
+    with shared.settings(), shared.quiet() as level, ExitStack() as stack:
+        with uninterrupted():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=limit,
+                host=shared.LOOPBACK,
+                protocol="tcp",
+                scheduler_kwargs=shared.scheduler_options(),
+                silence_logs=level,
+                **nanny_options(),
+            )
+            stack.enter_context(cluster)
+            stack.callback(cluster.sync, kill_workers, cluster.workers.values())
+            client = stack.enter_context(shared.client_of(cluster))
+        yield client
 
 
 @contextmanager

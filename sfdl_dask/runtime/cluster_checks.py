@@ -1,6 +1,7 @@
 """Faults of a cluster, told in words that name their cause."""
 
 import socket
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -43,15 +44,19 @@ def within(seconds: float, client: "Client", method: Callable[..., Any], **optio
         return client.sync(call, callback_timeout=seconds)
 
 
-def check_installations(client: "Client") -> None:
-    """Compare what is installed, in a way that needs none of our code on the other side."""
+def check_installations(client: "Client", *, import_failed: bool = False) -> None:
+    """Compare what is installed, in a way that needs none of our code on the other side.
+
+    A package that is not installed may yet be on the path, so only a failed import counts.
+    """
     if not (found := within(5, client, client.get_versions, packages=["sfdl_dask"])):
         return
-    ours = found["client"]["packages"]["sfdl_dask"]
+    ours = found["client"]["packages"]["sfdl_dask"] or __version__
     others = {f"The worker {address}": worker for address, worker in found["workers"].items()}
     for who, versions in {"The scheduler": found["scheduler"], **others}.items():
-        if ours and "packages" in versions and versions["packages"]["sfdl_dask"] != ours:
-            raise _other_version(who, versions["packages"]["sfdl_dask"], ours)
+        theirs = versions["packages"]["sfdl_dask"]
+        if theirs != ours and (theirs or import_failed):
+            raise _other_version(who, theirs, ours)
 
 
 @contextmanager
@@ -59,7 +64,7 @@ def explained(client: "Client") -> Iterator[None]:
     """Replace the errors with which Dask reports a broken cluster."""
     from distributed import KilledWorker
 
-    loop = client.loop.asyncio_loop
+    loop: Any = client.loop
     try:
         yield
     except (InputError, ClusterError):
@@ -67,7 +72,9 @@ def explained(client: "Client") -> Iterator[None]:
     except Exception as error:
         if client.status != "running":
             raise SchedulerLost from error
-        check_installations(client)  # another release may fail before it can check a task
+        # Another release may fail to load a task, before it can check the task's version.
+        told = "".join(traceback.format_exception(error))
+        check_installations(client, import_failed="No module named 'sfdl_dask'" in told)
         if isinstance(error, KilledWorker):
             raise ClusterError(
                 f"Workers died again and again in the task {error.task}. They may need more memory."
@@ -75,4 +82,4 @@ def explained(client: "Client") -> Iterator[None]:
         raise
     finally:
         # Closing the client ends the waits that an interrupt left, which asyncio would list.
-        loop.set_exception_handler(lambda *_: None)
+        loop.asyncio_loop.set_exception_handler(lambda *_: None)

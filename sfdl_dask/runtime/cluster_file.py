@@ -57,9 +57,9 @@ def _walltime(value: Any) -> str:
 
 
 def _count(key: str, value: Any) -> int:
-    if type(value) is not int or value < 1:
+    if not str(value).isdecimal() or int(value) < 1:
         raise InputError(f"{key} must be a whole number, at least 1; got {value!r}.")
-    return value
+    return int(value)
 
 
 def _word(key: str, value: Any) -> str:
@@ -99,7 +99,7 @@ def _checked(given: dict[str, Any], base: Path) -> SlurmJobs:
         if key not in defaults:
             raise unknown("key", key, defaults)
     if missing := [key for key in defaults if defaults[key] is MISSING and key not in given]:
-        raise InputError(f"Each job needs its {' and '.join(missing)}.")
+        raise InputError(f"Each job needs its {', '.join(missing)}.")
     if given.get("tls") is False:
         raise InputError("tls cannot be turned off: anyone on the network could run code as you.")
     if given.get("tls") is True:

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import distributed.comm
 from dask.utils import parse_timedelta
 from distributed import Client, Security
+from distributed.comm import CommClosedError, connect
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.cluster_checks import ClusterError, check_installations, within
+from sfdl_dask.runtime.cluster_checks import ClusterError, check_installations, explained, within
 from sfdl_dask.runtime.cluster_settings import BATCH_SECONDS, configured, quiet
-from sfdl_dask.runtime.cluster_tls import read_certificates
+from sfdl_dask.runtime.cluster_tls import configured_in_dask, read_certificates
 from sfdl_dask.runtime.cluster_worker import WorkerSetUp
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def resolve(address: str, tls: Path | None = None) -> tuple[str, Security]:
     parts = _ADDRESS.fullmatch(address.strip())
     if not parts or int(parts[3] or 0) > 65535:
         raise InputError(f"A scheduler's address is like tls://host:8786; got {address!r}.")
-    certified = tls or os.environ.get("SFDL_TLS") or Security().tls_ca_file
+    certified = tls or os.environ.get("SFDL_TLS") or configured_in_dask()
     scheme = (parts[1] or ("tls" if certified else "tcp")).lower()
     security = read_certificates(tls) if scheme == "tls" else Security()
     return f"{scheme}://{parts[2]}:{parts[3] or DEFAULT_PORT}", security
@@ -45,7 +45,7 @@ def patience(default: float) -> float:
 async def check_reachable(address: str, security: Security, role: str, seconds: float) -> None:
     """Dask itself waits for ever at a port that accepts a connection and then says nothing."""
     try:
-        attempt = distributed.comm.connect(address, seconds, **security.get_connection_args(role))
+        attempt = connect(address, seconds, **security.get_connection_args(role))
         comm = await asyncio.wait_for(attempt, seconds + 1)
     except Exception as error:  # what another service answers can break Dask's parser in any way
         raise ClusterError(f"Cannot reach a scheduler at {address}: {_why(error)}") from error
@@ -68,7 +68,8 @@ def _why(error: BaseException) -> str:
     if "Timed out" in told and "SSL" not in told:
         return "the host does not answer."
     return (
-        "the connection was not accepted. Check the port, tls:// or tcp://, and the certificates."
+        f"the connection was not accepted ({type(causes[-1]).__name__}). "
+        "Check the port, tls:// or tcp://, and the certificates."
     )
 
 
@@ -82,12 +83,14 @@ def join(address: str) -> Iterator[Client]:
         with Client(address, security=security, timeout=2 * seconds) as client:
             client.scheduler_comm.interval = BATCH_SECONDS
             check_installations(client)
-            within(seconds, client, client.register_plugin, plugin=WorkerSetUp(), name=client.id)
             try:
+                with suppress(CommClosedError), explained(client):  # a worker left just then
+                    plugin = WorkerSetUp()
+                    within(seconds, client, client.register_plugin, plugin=plugin, name=client.id)
                 if not client.nthreads():
                     logger.warning("Waiting for workers to join %s.", address)
                 yield client
             finally:
                 if client.status == "running":
-                    with suppress(OSError):
+                    with suppress(OSError, KeyError):  # a worker has gone, or never had it
                         within(1, client, client.unregister_worker_plugin, name=client.id)

@@ -6,7 +6,7 @@ import os
 import signal
 from importlib import import_module
 
-from sfdl_dask.runtime.cluster_launch import ONE_THREAD
+from sfdl_dask.runtime.cluster_launch import ONE_THREAD, STOP_SIGNALS
 
 
 def _in_worker() -> None:
@@ -16,9 +16,9 @@ def _in_worker() -> None:
 
 
 # Terminals and Slurm signal every process. The one that started the workers stops them.
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+for _number in STOP_SIGNALS:
+    signal.signal(_number, signal.SIG_IGN)
+signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 os.register_at_fork(after_in_child=_in_worker)
 os.environ.update(ONE_THREAD)
 gc.disable()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 from collections.abc import Callable, Sequence
 from ipaddress import ip_address
 from pathlib import Path
@@ -13,6 +12,7 @@ from distributed.utils import get_ip
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster_join import check_reachable, patience, resolve
+from sfdl_dask.runtime.cluster_launch import STOP_SIGNALS
 from sfdl_dask.runtime.cluster_settings import LOOPBACK, host_address, scheduler_options, settings
 from sfdl_dask.runtime.cluster_tls import read_certificates
 from sfdl_dask.runtime.cluster_worker import keep_secrets_out_of_logs, kill_workers, nanny_options
@@ -31,7 +31,7 @@ async def _until_stopped(servers: Sequence[Scheduler | Nanny], started: Callable
         await asyncio.gather(*(server.finished() for server in servers))
 
     running = asyncio.ensure_future(run())
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     keep_secrets_out_of_logs()
     await asyncio.wait([running])

@@ -1,6 +1,7 @@
 """Workers in Slurm jobs, through dask-jobqueue, around a scheduler in this process."""
 
 import logging
+import os
 import shlex
 import shutil
 import signal
@@ -13,24 +14,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Scheduler, SchedulerPlugin
 
 from sfdl_dask.errors import InputError, require
 from sfdl_dask.runtime import cluster_settings as shared
 from sfdl_dask.runtime.cluster_checks import ClusterError
 from sfdl_dask.runtime.cluster_file import SlurmJobs
+from sfdl_dask.runtime.cluster_launch import uninterrupted
 from sfdl_dask.runtime.cluster_tls import read_certificates, write_certificates
 
 logger = logging.getLogger(__name__)
 
-# States of jobs that have ended: another would fare no better, or should take their place.
+# States of jobs that have ended. Slurm soon forgets such jobs, whose state is then "GONE".
 _GIVEN_UP = {"FAILED", "CANCELLED", "DEADLINE"}
-_EXPIRED = {"TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "COMPLETED", ""}
+_EXPIRED = {"TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"}
+_UNEXPLAINED = {"COMPLETED", "GONE"}  # worth replacing only if workers have been joining
 _FIRST_POLL, _RAREST_POLL = 2.0, 30.0  # seconds
 
 
-def _job_class(jobs: SlurmJobs, tls: Path) -> type:
-    """Jobs that run `sfdl worker`, as every other route does."""
+def _job_options(jobs: SlurmJobs, tls: Path) -> dict[str, Any]:
+    """dask-jobqueue's options for jobs that run `sfdl worker`, as every other route does."""
     options = ["--workers", str(jobs.cores), "--memory", f"{jobs.memory // 10**6}MB"]
     options += ["--tls", str(tls), *(["--interface", jobs.interface] if jobs.interface else [])]
 
@@ -39,7 +42,18 @@ def _job_class(jobs: SlurmJobs, tls: Path) -> type:
         return "\n".join([job.shebang, job.job_header, *jobs.setup, f"exec {command}\n"])
 
     base = require("dask_jobqueue.slurm", "slurm").SLURMJob
-    return type("WorkerJob", (base,), {"job_script": job_script})
+    logs = str(jobs.folder).replace("%", "%%")
+    return {
+        "job_cls": type("WorkerJob", (base,), {"job_script": job_script}),
+        "job_name": "sfdl-worker",
+        "queue": jobs.queue,
+        "account": jobs.account,
+        "cores": jobs.cores,
+        "processes": jobs.cores,
+        "memory": jobs.memory,
+        "walltime": jobs.walltime,
+        "job_extra_directives": [f'--output="{logs}/%j.log"', *jobs.directives],
+    }
 
 
 def _check_accepted(script: str) -> None:
@@ -51,8 +65,16 @@ def _check_accepted(script: str) -> None:
 def _states() -> dict[str, str] | None:
     """The state of each of the user's recent jobs, or None while Slurm does not answer."""
     command = ["squeue", "--me", "--all", "--states=all", "--noheader", "--format=%i %T"]
-    answer = subprocess.run(command, text=True, capture_output=True)
+    unfiltered = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
+    answer = subprocess.run(command, text=True, capture_output=True, env=unfiltered)
     return None if answer.returncode else dict(map(str.split, answer.stdout.splitlines()))
+
+
+class _Joins(SchedulerPlugin):
+    count = 0
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.count += 1
 
 
 class _Supervisor(threading.Thread):
@@ -61,6 +83,8 @@ class _Supervisor(threading.Thread):
     def __init__(self, cluster: Any, jobs: SlurmJobs) -> None:
         super().__init__(daemon=True)
         self._cluster, self._jobs = cluster, jobs
+        self._joins, self._joins_before = _Joins(), dict[str, int]()
+        cluster.scheduler.add_plugin(self._joins)
         self._reported: set[str] = set()
         self.done = threading.Event()
         self.failure: str | None = None
@@ -80,12 +104,14 @@ class _Supervisor(threading.Thread):
     def _look_after(self, states: dict[str, str]) -> None:
         jobs = list(self._cluster.workers.values())
         for job in jobs:
-            state = states.get(job.job_id, "")  # Slurm forgets jobs soon after their end
+            state = states.get(job.job_id, "GONE")
             if job.job_id in self._reported or self.done.is_set():
                 continue
-            if state in _GIVEN_UP:
+            fruitless = self._joins.count == self._joins_before.get(job.name, 0)
+            if state in _GIVEN_UP or (state in _UNEXPLAINED and fruitless):
                 self._give_up(job, f"ended as {state}. {self._last_words(job.job_id)}")
-            elif state in _EXPIRED:
+            elif state in _EXPIRED | _UNEXPLAINED:
+                self._joins_before[job.name] = self._joins.count
                 try:
                     self._cluster.sync(job.start)
                 except RuntimeError as error:
@@ -117,31 +143,23 @@ def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
         raise InputError("--cluster needs Slurm's sbatch, which is not on this host's PATH.")
     host = shared.host_address(jobs.interface)
     jobs.folder.mkdir(parents=True, exist_ok=True)
-    logs = str(jobs.folder).replace("%", "%%")
     with shared.settings(), shared.quiet() as level, ExitStack() as stack:
         if not (tls := jobs.tls):
             tls = Path(stack.enter_context(TemporaryDirectory(prefix="tls-", dir=jobs.folder)))
             write_certificates(tls)
-        cluster = jobqueue.SLURMCluster(
-            job_cls=_job_class(jobs, tls),
-            job_name="sfdl-worker",
-            queue=jobs.queue,
-            account=jobs.account,
-            cores=jobs.cores,
-            processes=jobs.cores,
-            memory=jobs.memory,
-            walltime=jobs.walltime,
-            job_extra_directives=[f'--output="{logs}/%j.log"', *jobs.directives],
-            security=read_certificates(tls),
-            scheduler_options={"host": host, **shared.scheduler_options()},
-            silence_logs=level,
-        )
-        stack.enter_context(cluster)
-        _check_accepted(cluster.job_script())
-        client = stack.enter_context(shared.client_of(cluster))
-        cluster.sync(_submit, cluster, jobs.jobs)
+        with uninterrupted():  # or a job could be submitted and never cancelled
+            cluster = jobqueue.SLURMCluster(
+                **_job_options(jobs, tls),
+                security=read_certificates(tls),
+                scheduler_options={"host": host, **shared.scheduler_options()},
+                silence_logs=level,
+            )
+            stack.enter_context(cluster)
+            _check_accepted(cluster.job_script())
+            client = stack.enter_context(shared.client_of(cluster))
+            supervisor = _Supervisor(cluster, jobs)
+            cluster.sync(_submit, cluster, jobs.jobs)
         logger.warning("Submitted %d Slurm job(s), with logs in %s.", jobs.jobs, jobs.folder)
-        supervisor = _Supervisor(cluster, jobs)
         supervisor.start()
         try:
             yield client

@@ -20,9 +20,9 @@ def write_certificates(folder: Path) -> None:
     folder = folder.expanduser()
     if any((folder / name).exists() for name in _FILES):
         raise InputError(f"{folder} already holds certificates. Name another folder.")
-    made = Security.temporary()
+    made = Security.temporary().get_tls_config_for_role("client")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    texts = made.tls_ca_file, made.tls_client_cert, made.tls_client_key
+    texts = made["ca_file"], made["cert"], made["key"]
     for name, text in zip(_FILES, texts, strict=True):
         with os.fdopen(
             os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w"
@@ -30,11 +30,15 @@ def write_certificates(folder: Path) -> None:
             file.write(text)
 
 
+def configured_in_dask() -> bool:
+    return bool(Security().get_tls_config_for_role("client")["ca_file"])
+
+
 def read_certificates(folder: Path | None) -> Security:
     """The certificates in `folder`, or else those in SFDL_TLS, or else in Dask's configuration."""
     if not (named := folder or os.environ.get("SFDL_TLS")):
-        if (security := Security()).tls_ca_file:
-            return security
+        if configured_in_dask():
+            return Security()
         raise InputError(
             "A cluster across hosts needs certificates. Make them with `sfdl certificates FOLDER`, "
             "give every host a copy, and set SFDL_TLS=FOLDER."

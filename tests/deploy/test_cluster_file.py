@@ -33,6 +33,7 @@ def test_the_template_is_read_with_its_optional_lines_too(tmp_path):
         ("walltime", '"2h"', "120"),
         ("memory", '"8 GiB"', 8 * 2**30),
         ("memory", '"1.5g"', 1_500_000_000),
+        ("cores", '"16"', 16),
         ("account", "4711", "4711"),
         (
             "setup",

@@ -13,7 +13,15 @@ from pathlib import Path
 
 import pytest
 from deploy_support import (
-    ROOT, SERVERS, SFDL, Host, assert_as_undisturbed, copy, program, start_s3, write_sweep,
+    ROOT,
+    SERVERS,
+    SFDL,
+    Host,
+    assert_as_undisturbed,
+    copy,
+    program,
+    start_s3,
+    write_sweep,
 )  # fmt: skip
 
 pytestmark = pytest.mark.servers

@@ -7,7 +7,7 @@ import sys
 import pytest
 from dask.utils import key_split
 from deploy_support import SFDL, alive, eventually
-from distributed import get_task_stream
+from distributed import LocalCluster, get_task_stream
 from distributed.system import MEMORY_LIMIT
 
 from sfdl_dask import SFDL as Estimator
@@ -77,6 +77,20 @@ def test_no_worker_outlives_the_command(here, send, number, status):
     assert busy.wait(20) == status
     eventually(lambda: not any(map(alive, family)), 10)
     assert busy.err == "" or number == signal.SIGKILL
+
+
+def test_ctrl_c_while_the_cluster_starts_waits_for_it(monkeypatch):
+    made = []
+
+    def interrupted_start(**options):
+        signal.raise_signal(signal.SIGINT)
+        made.append(LocalCluster(**options | {"n_workers": 0}))
+        return made[0]
+
+    monkeypatch.setattr("distributed.LocalCluster", interrupted_start)
+    with pytest.raises(KeyboardInterrupt), connect(workers=1):
+        pytest.fail("the work began")
+    assert made[0].status.name == "closed"
 
 
 def test_a_worker_has_one_thread_its_share_of_memory_and_nothing_to_say(here):

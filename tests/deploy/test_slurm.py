@@ -134,8 +134,11 @@ def test_refused_and_failing_jobs_are_reported_and_waiting_ones_cancelled(slurm,
     failed = slurm.node.run(*train, broken, status=2, seconds=60)
     assert "no such module" in failed.err and "Traceback" not in failed.err
 
+    idle = slurm.node.run(*train, cluster_file(tmp_path, setup=["exit 0"]), status=2, seconds=60)
+    assert "ended as COMPLETED" in idle.err  # and not submitted again for ever
+
     held = slurm.node.start(*train, cluster_file(tmp_path, jobs=2, directives=["--hold"]))
     held.until(lambda: "Submitted 2" in held.err)
     held.popen.send_signal(signal.SIGINT)
     assert held.wait(30) == 75 and "Traceback" not in held.err
-    assert slurm.jobs() == ["FAILED", "CANCELLED", "CANCELLED"]
+    assert slurm.jobs() == ["FAILED", "COMPLETED", "CANCELLED", "CANCELLED"]
