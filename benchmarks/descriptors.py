@@ -43,7 +43,7 @@ def scipy_lpq(frames):
         pairs = (level, wave), (waved, box), (waved, wave), (waved.conj(), wave)
         responses = [signal.convolve2d(*pair, "valid").ravel() for pair in pairs]
         parts = np.array([part for r in responses for part in (r.real, r.imag)])
-        codes = np.packbits(decorrelation() @ parts > 0, axis=0, bitorder="little")[0]
+        codes = np.packbits(decorrelation() @ parts > 255e-5, axis=0, bitorder="little")[0]
         histograms.append(np.bincount(block + codes, minlength=20 * 256).reshape(5, 4, 256))
     return np.array(histograms)
 

@@ -11,6 +11,7 @@ from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods.descriptors import DESCRIPTORS
 from sfdl_dask.methods.memo import rows_of
+from sfdl_dask.runtime.allocator import reuse_freed_memory
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Features:
 
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
+        reuse_freed_memory()
         return np.concatenate(rows_of(sets, self, self.describe))
 
 

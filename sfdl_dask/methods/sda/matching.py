@@ -76,7 +76,7 @@ def _enrol(
     cohort: np.ndarray | None,
     neighbors: int,
 ) -> Enrolled:
-    """Some stills are close to everybody's videos. The training videos tell which, and how close."""
+    """Some stills are close to everybody's videos; the training videos tell how close."""
     points, starts = _points(rows, sizes, side, by_mean)
     if cohort is None:
         return Enrolled(points, starts, np.zeros(len(points), np.float32))
