@@ -13,6 +13,8 @@ from sfdl_dask.methods.descriptors import DESCRIPTORS
 from sfdl_dask.methods.memo import rows_of
 from sfdl_dask.runtime.allocator import reuse_freed_memory
 
+LONGEST_SIDE = 1024
+
 
 @dataclass(frozen=True)
 class Features:
@@ -31,6 +33,11 @@ class Features:
             raise unknown("descriptor", descriptor, DESCRIPTORS)
         usual = sets.frame_shapes.most_common(1)[0][0]
         features = cls(descriptor, frame_size if frame_size and len(usual) == 2 else usual)
+        if features.costly and max(features.shape) > LONGEST_SIDE:
+            raise InputError(
+                f"The descriptor {descriptor!r} takes faces of at most {LONGEST_SIDE} pixels a side; "
+                f"got {features.shape}. Set a smaller frame_size."
+            )
         features.check(sets)
         return features
 

@@ -47,6 +47,11 @@ def test_mirrored_descriptors_ignore_a_mirror_and_see_both_halves(name):
     assert np.vdot(row, describe(changed)) < 0.999
 
 
+def test_a_huge_frame_size_is_refused_at_once():
+    with pytest.raises(InputError, match="at most 1024 pixels"):
+        Features.of(as_sets([noise(1, 8, 8)]), "gabor", (100_000, 100_000))
+
+
 def test_weighted_histograms_equal_the_direct_sum():
     rng, frames = np.random.default_rng(0), noise(2, 12, 20)
     rows, columns = rng.random((3, 12), np.float32), rng.random((2, 20), np.float32)

@@ -119,8 +119,9 @@ def test_an_evaluation_fits_on_training_people_alone(preset, faces, monkeypatch)
         {
             "solver": st.sampled_from(["descent", "closed-form"]),
             "alpha": st.sampled_from([0, 0.5, 1e6]),
-            "shrinkage": st.sampled_from([0, 1e-3, 1e6]),
+            "shrinkage": st.sampled_from([1e-5, 1e-3, 1e6]),
             "tying": st.sampled_from([0, 5, 1e6]),
+            "spread_weight": st.sampled_from([0, 5, 1e6]),
             "learning_rate": st.sampled_from([1e-300, 0.5, 1.999]),
             "max_iter": st.sampled_from([0, 100_000]),
             "n_components": st.sampled_from([None, 4, 5000]),
@@ -209,6 +210,7 @@ def test_grid_points_share_everything_before_the_solver():
         ({"solver": "eigen"}, "Unknown solver"),
         ({"learning_rate": 2}, "below 2"),
         ({"alpha": float("nan")}, "alpha must be"),
+        ({"shrinkage": 0}, "can collapse"),
         ({"tying": 1e40}, "at most"),
         ({"n_components": 0}, "n_components must be"),
         ({"pooling": "max"}, "Unknown pooling"),
@@ -257,4 +259,4 @@ def test_accuracy_on_real_photos(workload):
         rank_1(model.fit(sets.take(training)), sets.take(~training))
         for model in (SDA(), SDA.paper(), SDA.paper(max_iter=0))
     )
-    assert default > 0.55 and paper > nothing + 0.05
+    assert default > 0.57 and paper > nothing + 0.05

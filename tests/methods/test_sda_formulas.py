@@ -128,16 +128,18 @@ def test_the_terms_do_not_grow_with_the_frames():
 def test_the_closed_form_whitens_and_keeps_the_most_separating_rows(paper):
     moments, eye = paper[2], np.eye(K)
     within, between = moments.centred().within(), moments.centred().between()
+    frames = np.hstack([video - video.mean(axis=1, keepdims=True) for video in paper[1]])
+    within[K:, K:] += 3 * np.cov(frames, bias=True)
     same = np.hstack([eye, eye])
     ridge = 0.01 * np.trace(same @ within @ same.T)
     B = within + ridge / 2 * np.eye(2 * K) + 3 * ridge * np.block([[eye, -eye], [-eye, eye]])
-    full = solvers.closed_form(moments, ALPHA, None, 0.01, 3.0)
+    full = solvers.closed_form(moments, ALPHA, None, 0.01, 3.0, 4.0)
     np.testing.assert_allclose(full.weights @ B @ full.weights.T, eye, atol=1e-5)
     # No change of F_s − F_v lowers tr(F B Fᵀ).
     np.testing.assert_allclose(full.weights @ B @ np.vstack([eye, -eye]), 0, atol=1e-5)
     assert full.outside == pytest.approx(ridge**-0.5)
 
-    two = solvers.closed_form(moments, ALPHA, 2, 0.01, 3.0).weights
+    two = solvers.closed_form(moments, ALPHA, 2, 0.01, 3.0, 4.0).weights
     span = np.linalg.solve(B, same.T)
     best = linalg.eigvalsh(span.T @ between @ span, span.T @ B @ span)[:-3:-1]
     np.testing.assert_allclose(two @ between @ two.T, np.diag(best), atol=1e-4)

@@ -18,7 +18,7 @@ from sfdl_dask.methods.sda.moments import FOLDS, STILL, find_moments, paired_sub
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 
-_LARGEST_WEIGHT = 1e6
+_LARGEST_WEIGHT, _LEAST_SHRINKAGE = 1e6, 1e-5
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -36,8 +36,9 @@ class SDA(Method):
     n_components: int | None = None
     solver: str = "closed-form"
     alpha: float = 0.5
-    shrinkage: float = 1e-3
+    shrinkage: float = 7e-4
     tying: float = 5.0
+    spread_weight: float = 5.0
     learning_rate: float = 0.5
     max_iter: int = 50
     per_scenario: bool = False
@@ -94,13 +95,23 @@ class SDA(Method):
     def _solver(self, moments: Stage, subjects: int) -> Stage:
         kept = None if self.n_components is None else check.whole("n_components", self.n_components)
         common: dict[str, Any] = {"alpha": self._weight("alpha"), "n_components": kept}
-        ridges = {"shrinkage": self._weight("shrinkage"), "tying": self._weight("tying")}
+        ridges: dict[str, Any] = {
+            n: self._weight(n) for n in ("shrinkage", "tying", "spread_weight")
+        }
+        if ridges["shrinkage"] < _LEAST_SHRINKAGE:
+            raise InputError(
+                f"shrinkage must be at least {_LEAST_SHRINKAGE:g}, or the map can collapse onto "
+                f"directions in which the training frames happen not to vary; got {self.shrinkage}."
+            )
         rate = check.number("learning_rate", self.learning_rate, positive=True)
         if rate >= 2:
             raise InputError(f"learning_rate must be below 2, or J can rise; got {rate}.")
-        steps = {"learning_rate": rate, "max_iter": check.whole("max_iter", self.max_iter, 0)}
+        steps: dict[str, Any] = {
+            "learning_rate": rate,
+            "max_iter": check.whole("max_iter", self.max_iter, 0),
+        }
         if check.choice("solver", self.solver, ("closed-form", "descent")) == "closed-form":
-            return Stage("closed form", solvers.in_closed_form, moments, **common | ridges)
+            return Stage("closed form", solvers.in_closed_form, moments, **(common | ridges))
         # Among two held-out people, a standardised cosine is ±1 whatever the map.
         validate = subjects >= 3 * FOLDS
         return Stage("descent", solvers.by_descent, moments, validate=validate, **common | steps)

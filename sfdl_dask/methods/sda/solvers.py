@@ -1,8 +1,9 @@
 """Two ways from the moments to the maps: the paper's descent, and a closed form."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -92,9 +93,9 @@ class Descent(NamedTuple):
         return islice(steps, self.max_iter + 1)
 
 
-def by_descent(moments: Node, *, validate: bool, **params: float) -> Node:
+def by_descent(moments: Node, *, validate: bool, **params: Any) -> Node:
     """A node that gives `Maps`. Each fold of subjects is held out in turn to find when to stop."""
-    descent = Descent(**params)  # type: ignore[arg-type]
+    descent = Descent(**params)
     folds = range(FOLDS if validate and descent.max_iter else 0)
     stops = [task("sda-validate", _best_stop, moments, descent, fold) for fold in folds]
     maps = task("sda-descend", _descended, moments, descent, stops)
@@ -121,26 +122,31 @@ def _descended(moments: Moments, descent: Descent, stops: list[int]) -> Maps:
     return Maps(weights, np.zeros_like(moments.centres()), 0.0, history)
 
 
-def in_closed_form(
-    moments: Node, *, alpha: float, n_components: int | None, shrinkage: float, tying: float
-) -> Node:
+def in_closed_form(moments: Node, **params: Any) -> Node:
     """A node that gives `Maps`."""
-    maps = task("sda-solve", closed_form, moments, alpha, n_components, shrinkage, tying)
+    maps = task("sda-solve", partial(closed_form, **params), moments)
     persist([maps])
     return maps
 
 
 def closed_form(
-    moments: Moments, alpha: float, n_components: int | None, shrinkage: float, tying: float
+    moments: Moments,
+    alpha: float,
+    n_components: int | None,
+    shrinkage: float,
+    tying: float,
+    spread_weight: float,
 ) -> Maps:
     """The maps that whiten B = M_w + λ/2·I + tying·λ·[[I, −I], [−I, I]], so that F·B·Fᵀ = I.
 
+    In M_w, the frames' scatter about their video's mean counts `spread_weight` times.
     Write F = [A + Δ, A − Δ]. For any common map A, the Δ that minimises tr(F·B·Fᵀ) is linear in A;
     A then whitens what remains. With `n_components`, the rows with the largest J_b are kept.
     Without, all are, and directions beyond PCA get the weight 1/√λ of a direction with no scatter.
     """
     centred = moments.centred()
-    within, between = centred.within(), centred.between()
+    within = centred._replace(spreads=spread_weight * centred.spreads).within()
+    between = centred.between()
     k = len(within) // 2
     ss, sv, vv = (
         part.astype(np.float64) for part in (within[:k, :k], within[:k, k:], within[k:, k:])
@@ -160,7 +166,7 @@ def closed_form(
     weights = linalg.solve_triangular(whitening, both, lower=True).astype(np.float32)
     if n_components and n_components < k:
         weights = eigh(weights @ between @ weights.T)[1][:, : -n_components - 1 : -1].T @ weights
-    criterion = within - alpha * between
+    criterion = centred.within() - alpha * between
     ends = leading_directions(k, n_components), weights
     history = [objective_and_gradient(end, criterion)[0] for end in ends]
     return Maps(weights, moments.centres(), 0.0 if n_components else float(ridge**-0.5), history)
