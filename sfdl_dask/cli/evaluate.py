@@ -53,6 +53,10 @@ def evaluate(
     max_frames: Annotated[
         int | None, Option(metavar="N", help="Use N random frames of each set.")
     ] = None,
+    far: Annotated[
+        float | None,
+        Option(metavar="RATE", help="Add strangers, to be rejected at this false accept rate."),
+    ] = None,
     seed: options.Seed = 0,
     results: Annotated[
         str | None, Option(metavar="DIR", help="Keep the folds here, for `sfdl report`.")
@@ -70,7 +74,8 @@ def evaluate(
     from sfdl_dask.evaluation.evaluate import evaluate_design
     from sfdl_dask.evaluation.planning import Point
 
-    given, conditions = options.parse_settings(settings), Conditions(noise, max_frames, scoring)
+    given = options.parse_settings(settings)
+    conditions = Conditions(noise, max_frames, scoring, far)
     design = Design.of(
         store, protocol=protocol, seed=seed, n_folds=n_folds, pairs=pairs,
         train_subjects=train_subjects,

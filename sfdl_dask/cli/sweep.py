@@ -90,6 +90,9 @@ def _print_rows(rows: list[dict[str, Any]]) -> None:
     for name, usual in {"noise": "none", "max_frames": None, "scoring": "own"}.items():
         if any(row[name] != usual for row in rows):
             columns[name] = [row[name] or "all" for row in rows]
+    if any(row["far"] for row in rows):
+        columns["far"] = [row["far"] or "-" for row in rows]
+        columns["false accepts %"] = [percent(r["metrics"].get("false_accept_rate")) for r in rows]
     columns["parameters"] = [row["setting"] for row in rows]
     columns["accuracy % ± s.e."] = list(map(mean_and_error, rows))
     kinds = sorted({kind for row in rows for kind in row["by_scenario"]})

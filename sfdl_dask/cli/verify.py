@@ -59,4 +59,4 @@ def verify(
             ("score", "threshold", "decision"), [(*figures, "same" if same else "different")]
         )
     if same is None:
-        note("This model has no threshold, so there is no decision. Train it with --far RATE.")
+        note("This model has no threshold, so there is no decision. Train it with --pair-far RATE.")

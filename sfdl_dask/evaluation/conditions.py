@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.subsets import capped, noisy
+from sfdl_dask.evaluation.open_set import open_set
+from sfdl_dask.evaluation.subsets import capped, generator, noisy
 from sfdl_dask.evaluation.trials import Identification, Trial, Verification
-from sfdl_dask.methods.parameters import choice, whole
+from sfdl_dask.methods.parameters import choice, number, whole
 
 NOISES = ("none", "ntr", "nte", "ntt")
 SCORINGS = ("own", "sild")
@@ -18,6 +19,7 @@ class Conditions:
     noise: str = "none"
     max_frames: int | None = None
     scoring: str | None = None
+    far: float | None = None
 
     def __post_init__(self) -> None:
         for name, valid in (("noise", NOISES), ("scoring", SCORINGS)):
@@ -26,8 +28,15 @@ class Conditions:
         if self.max_frames is not None:
             frames = None if self.max_frames == "all" else whole("max_frames", self.max_frames)
             object.__setattr__(self, "max_frames", frames)
+        if self.far is not None:
+            object.__setattr__(self, "far", number("far", self.far, positive=True))
 
-    def apply(self, trial: Trial, seed: int) -> Trial:
+    def apply(self, trial: Trial, seed: int, *, validation: bool = False) -> Trial:
+        """The trial under these conditions, or its validation trial, which has no stranger."""
+        if self.far is not None:
+            trial = open_set(trial, self.far, generator("strangers", seed, trial.key))
+        if validation:
+            trial = trial.validation(generator("validation", seed, trial.train.key))
         if max_frames := self.max_frames:
             trial = trial.with_each(lambda sets: capped(sets, max_frames, seed))
         if self.noise != "none":

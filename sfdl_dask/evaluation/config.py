@@ -5,6 +5,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from inspect import signature
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from sfdl_dask.methods.parameters import choice, whole
 from sfdl_dask.methods.registry import build
 from sfdl_dask.runtime.storage import Location, locate
 
-_CONDITIONS = ("noise", "max_frames", "scoring")
+_CONDITIONS = ("noise", "max_frames", "scoring", "far")
 _KEYS = (
     "stores", "method", "select", "seed", "protocol", "folds", "n_folds", "pairs",
     "train_subjects", *_CONDITIONS,
@@ -122,22 +123,25 @@ def _method(entry: Any, seed: int) -> MethodEntry:
         if key in _KEYS:
             raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
     name, preset = str(entry.get("name", "")).lower(), entry.get("preset")
-    defaults = build(name, preset).get_params() if name else {}
+    parameters: Mapping[str, Any] = signature(type(build(name, preset))).parameters if name else {}
     for key in entry:
-        if key in defaults and key not in _METHOD_KEYS:
+        if key in parameters and key not in _METHOD_KEYS:
             raise InputError(f"{key} is a parameter: put it under [method.set] or [method.grid].")
     _check_keys("[[method]] key", entry, _METHOD_KEYS)
     if not name:
         raise InputError('Each [[method]] needs a name, such as name = "sfdl".')
     fixed, grid = (_table(f"[method.{key}]", entry.get(key, {})) for key in ("set", "grid"))
     for key in (*fixed, *grid):
-        if key in _KEYS and key not in defaults:
+        if key in _KEYS and key not in parameters:
             raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
         if key in fixed and key in grid:
             raise InputError(f"{key} is in both [method.set] and [method.grid] of {name}.")
-    _check_keys(f"{name} parameter", {**fixed, **grid}, list(defaults))
+    _check_keys(f"{name} parameter", {**fixed, **grid}, list(parameters))
     samples = whole("samples", entry["samples"]) if "samples" in entry else None
-    found = [fixed_values(fixed) | point for point in points(grid, defaults, samples, seed)]
+    fractional = [
+        key for key, declared in parameters.items() if "float" in str(declared.annotation)
+    ]
+    found = [fixed_values(fixed) | point for point in points(grid, fractional, samples, seed)]
     return MethodEntry(name, str(entry.get("label", name)), preset, found)
 
 

@@ -30,6 +30,7 @@ def evaluate(
     noise: str = "none",
     max_frames: int | None = None,
     scoring: str = "own",
+    far: float | None = None,
     results: Location | None = None,
     checkpoint: Location | None = None,
 ) -> xr.Dataset:
@@ -50,7 +51,7 @@ def evaluate(
         estimator.set_params(random_state=seed)
     defaults = type(estimator)().get_params()
     changed = {k: v for k, v in estimator.get_params().items() if repr(v) != repr(defaults[k])}
-    conditions = Conditions(noise, max_frames, scoring)
+    conditions = Conditions(noise, max_frames, scoring, far)
     return evaluate_design(
         design, Point(estimator, changed), conditions, fold, results=results, checkpoint=checkpoint
     )

@@ -1,7 +1,7 @@
 """The points of a parameter grid: all of them, or a random sample."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -41,7 +41,7 @@ def fixed_values(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _value(value) for name, value in settings.items()}
 
 
-def _axis(name: str, spec: Any, default: Any) -> list[Any] | _Range:
+def _axis(name: str, spec: Any, fractional: bool) -> list[Any] | _Range:
     if not isinstance(spec, Mapping):
         values = list(spec) if isinstance(spec, list | tuple | range | np.ndarray) else [spec]
         if not values:
@@ -54,7 +54,7 @@ def _axis(name: str, spec: Any, default: Any) -> list[Any] | _Range:
     if len(ends) != 1 or not isinstance(ends[0], list | tuple) or len(ends[0]) != 2:
         raise InputError(f"A range looks like {name} = {{ log = [0.01, 1], n = 4 }}, or linear.")
     low, high = (number(f"Each end of {name}", end, positive="log" in spec) for end in ends[0])
-    integer = not isinstance(default, float) and all(isinstance(end, int) for end in ends[0])
+    integer = not fractional and all(isinstance(end, int) for end in ends[0])
     span = _Range(low, high, "log" in spec, integer)
     if "n" not in spec:
         return span
@@ -71,10 +71,13 @@ def _within_limit(count: int) -> int:
 
 
 def points(
-    grid: Mapping[str, Any], defaults: Mapping[str, Any], samples: int | None, seed: int
+    grid: Mapping[str, Any], fractional: Collection[str], samples: int | None, seed: int
 ) -> list[dict[str, Any]]:
-    """Distinct points. More `samples` keep the points of fewer, so a search can be extended."""
-    axes = {name: _axis(name, spec, defaults.get(name)) for name, spec in grid.items()}
+    """Distinct points. More `samples` keep the points of fewer, so a search can be extended.
+
+    A range between whole numbers gives whole numbers, unless its parameter is `fractional`.
+    """
+    axes = {name: _axis(name, spec, name in fractional) for name, spec in grid.items()}
     lists = [axis for axis in axes.values() if isinstance(axis, list)]
     size = math.prod(map(len, lists)) if len(lists) == len(axes) else math.inf
     if samples is None and size == math.inf:

@@ -13,8 +13,11 @@ def ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def cmc(ranks: np.ndarray, n_ranks: int) -> np.ndarray:
-    """The share of probes whose subject is among the first 1, 2, ... `n_ranks`. Skips NaN."""
-    known = np.sort(ranks[np.isfinite(ranks)])
+    """The share of probes whose subject is among the first 1, 2, ... `n_ranks`.
+
+    Padding (NaN) and strangers (rank 0) are left out.
+    """
+    known = np.sort(ranks[ranks > 0])
     return np.searchsorted(known, np.arange(1, n_ranks + 1), side="right") / len(known)
 
 

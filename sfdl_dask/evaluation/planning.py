@@ -10,7 +10,6 @@ from sfdl_dask.evaluation.conditions import Conditions
 from sfdl_dask.evaluation.config import Config
 from sfdl_dask.evaluation.design import Design
 from sfdl_dask.evaluation.folder import Record
-from sfdl_dask.evaluation.subsets import generator
 from sfdl_dask.evaluation.trials import Trial
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.stages import Stage
@@ -67,6 +66,14 @@ class Plan:
         conditions = _resolved(conditions, design, method, preset)
         folds = list(range(len(design.trials)) if folds is None else folds)
         trials = [self._trial(design, fold, conditions, inner=False) for fold in folds]
+        if not any(hasattr(method, call) for call in trials[0].calls):
+            raise InputError(
+                f"The method {method.name} cannot do {trials[0].task} under the protocol "
+                f"{design.protocol}."
+            )
+        splits = [design.trial(fold).key for fold in folds]
+        if conditions.far:  # strangers make it another test, with another meaning of accuracy
+            splits = [digest(split, conditions.far) for split in splits]
         distinct = {}
         for point in points:
             parameters = point.estimator.get_params(deep=False)
@@ -78,10 +85,10 @@ class Plan:
             "store": store,
             "store_url": design.url,
             "data_digest": design.sets.key,
-            "design": design.key,
+            "design": digest(design.key, conditions.far) if conditions.far else design.key,
             "dataset": design.experiment.protocol or "",
             "protocol": design.protocol,
-            "task": design.task,
+            "task": trials[0].task,
             "seed": design.seed,
             "departures": design.departures,
             "method": label,
@@ -89,7 +96,7 @@ class Plan:
             "preset": preset or "",
             **asdict(conditions),
             "folds": folds,
-            "splits": [design.trial(fold).key for fold in folds],
+            "splits": splits,
             "points": [
                 {
                     "id": key,
@@ -105,10 +112,7 @@ class Plan:
     def _trial(self, design: Design, fold: int, conditions: Conditions, *, inner: bool) -> Trial:
         key = design, fold, conditions, inner
         if key not in self._trials:
-            trial = design.trial(fold)
-            if inner:
-                trial = trial.validation(generator("validation", design.seed, fold))
-            self._trials[key] = conditions.apply(trial, design.seed)
+            self._trials[key] = conditions.apply(design.trial(fold), design.seed, validation=inner)
         return self._trials[key]
 
     def _cell(self, estimator_key: str, estimator: Method, trial: Trial) -> str:
@@ -125,11 +129,6 @@ class Plan:
 def _resolved(
     conditions: Conditions, design: Design, method: Method, preset: str | None
 ) -> Conditions:
-    if not any(hasattr(method, call) for call in design.trials[0].calls):
-        raise InputError(
-            f"The method {method.name} cannot do {design.task}, which the protocol "
-            f"{design.protocol} asks for."
-        )
     signs = hasattr(method, "signatures")
     if conditions.scoring == "sild" and not signs:
         raise InputError(f"SILD needs the sets' signatures, which {method.name} does not give.")

@@ -109,7 +109,7 @@ def _coordinates(found: list[Entry]) -> dict[str, np.ndarray]:
     given: list[Record] = [entry.point["given"] if entry.point else {} for entry in found]
     return {
         **{name: _text([e.group[name] for e in found]) for name in (*_GROUP_TEXT, "scoring")},
-        "max_frames": _numbers([entry.group["max_frames"] for entry in found]),
+        **{name: _numbers([e.group.get(name) for e in found]) for name in ("max_frames", "far")},
         "seed": np.array([entry.group["seed"] for entry in found], int),
         "fold": np.array([entry.group["folds"][entry.position] for entry in found], int),
         "row": np.array([rows[entry.row] for entry in found], int),

@@ -43,6 +43,7 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
     row = {
         **{name: cells[name][0] for name in _LABELS},
         "max_frames": max_frames and int(max_frames),
+        "far": _number(cells["far"][0]),
         "seed": int(cells["seed"][0]),
         "setting": "chosen on validation" if selected else cells["setting"][0],
         "parameters": {k: v for k, v in known[0].items() if all(own[k] == v for own in known)},
@@ -70,7 +71,7 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
         n_ranks = min(_RANKS, int(cells["n_candidates"][done].max()))
 
         def mean_cmc(ranks: np.ndarray) -> list[float]:
-            curves = [cmc(fold, n_ranks) for fold in ranks if np.isfinite(fold).any()]
+            curves = [cmc(fold, n_ranks) for fold in ranks if (fold > 0).any()]
             return np.mean(curves, axis=0).tolist()
 
         row["cmc"] = mean_cmc(cells["rank"])

@@ -252,3 +252,18 @@ def test_a_fold_describes_its_test_sets_once_for_all_points(clips, tmp_path, mon
     with inline():
         sweep({"stores": [clips], "folds": [0], "method": [method]}, tmp_path)
     assert [n for n in sorted(described) if n > 1] == sorted(values(open_sets(clips).set_size))
+
+
+def test_open_set_rows_stand_apart_and_strangers_reach_no_fit(scripted, sfdl, clips, tmp_path):
+    out = tmp_path / "out"
+    sweep(scripted({"pull": [0, 0.5]}, far=0.2, select="inner", folds=[0]), out)
+    cell = open_results(out).isel(cell=0)
+    strangers = set(values(cell.subject[cell["rank"] == 0]))
+    fitted = {name.split("/")[0] for event in scripted.events("centres") for name in event["sets"]}
+    assert len(strangers) == 2 and len(fitted) == 6 and not strangers & fitted
+
+    assert sfdl("evaluate", clips, "--method", "scripted", "--results", out).status == 0
+    opened, closed = summarize(open_results(out))
+    assert (opened["task"], opened["far"], closed["far"]) == ("open-set identification", 0.2, None)
+    assert opened["mean"] <= opened["cmc"][0] == np.mean(cell["rank"][cell["rank"] > 0] == 1)
+    assert "false_accept_rate" in sfdl("evaluate", clips, "--method", "scripted", "--far", 0.2).out

@@ -95,7 +95,7 @@ def test_command_line_scores_and_then_decides(sfdl, tmp_path):
     model.save(path)
     answer, message = ask((0, 1))
     assert answer["score"] == model.score_pairs(trial.test_sets, [(0, 1)])[0]
-    assert answer["same"] is None and "--far" in message
+    assert answer["same"] is None and "--pair-far" in message
 
     calibrate_on_trial(model, trial, scoring="sild")
     model.save(path, overwrite=True)
