@@ -6,9 +6,11 @@ from typer import Argument, Option
 
 from sfdl_dask.cli import options
 from sfdl_dask.cli.ingest import Cropped, Detect, Detector
-from sfdl_dask.cli.output import print_json, print_table
+from sfdl_dask.cli.output import note, print_json, print_table
 from sfdl_dask.cli.running import running
 from sfdl_dask.errors import InputError
+
+_DECISIONS = {True: "match", False: "unknown", None: "nearest only"}
 
 
 def identify(
@@ -20,6 +22,7 @@ def identify(
         str | None,
         Option(metavar="STILLS", help="Choose among these people instead of the trained ones."),
     ] = None,
+    top: Annotated[int, Option(min=1, metavar="K", help="Show the K nearest subjects.")] = 1,
     detect: Detect = False,
     cropped: Cropped = False,
     detector: Detector = None,
@@ -28,10 +31,11 @@ def identify(
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
-    """Name the nearest subject of each probe."""
+    """Name the nearest subject of each probe, and say whether it is a match."""
     from functools import partial
 
     from sfdl_dask.data.probes import read_probes
+    from sfdl_dask.methods import open_set
     from sfdl_dask.methods.persistence import load_model
 
     trained = load_model(model)
@@ -43,20 +47,24 @@ def identify(
         read_probes, recipe=trained.recipe_, detect=detect, cropped=cropped, detector=detector
     )
     with running(workers, scheduler, cluster):
-        sets = read(probes)
-        if gallery is None:
-            subjects, scores = trained.classes_, trained.decision_function(sets)
-        else:
-            stills = read(gallery, gallery=True)
-            if "still" in stills.scenarios:
-                stills = stills.take(stills.scenarios == "still")
-            subjects, scores = stills.subjects, trained.match(stills, sets)
-    rows = [
-        {"probe": name, "subject": subjects[row.argmax()], "score": float(row.max())}
-        for name, row in zip(sets.names, scores, strict=True)
-    ]
+        stills = None if gallery is None else read(gallery, gallery=True)
+        if stills is not None and "still" in stills.scenarios:
+            stills = stills.take(stills.scenarios == "still")
+        found = open_set.identify(trained, read(probes), gallery=stills, top=top)
     if as_json:
-        print_json(rows)
-    else:
-        lines = [(row["probe"], row["subject"], f"{row['score']:.4f}") for row in rows]
-        print_table(("probe", "nearest subject", "score"), lines)
+        print_json([
+            {
+                "probe": one.probe, **one.candidates[0]._asdict(), "accepted": one.accepted,
+                "threshold": one.threshold, "candidates": [c._asdict() for c in one.candidates],
+            }
+            for one in found
+        ])  # fmt: skip
+        return
+    lines = [
+        (one.probe, subject, f"{score:.4f}", f"rank {i + 1}" if i else _DECISIONS[one.accepted])
+        for one in found
+        for i, (subject, score) in enumerate(one.candidates)
+    ]
+    print_table(("probe", "nearest subject", "score", "decision"), lines)
+    if found[0].accepted is None:
+        note("This model has no threshold, so even a stranger gets a name. Train with --far RATE.")

@@ -28,6 +28,10 @@ def train(
         float | None,
         Option(metavar="RATE", help="Calibrate thresholds for this false accept rate."),
     ] = None,
+    pair_far: Annotated[
+        float | None,
+        Option(metavar="RATE", help="The rate for `sfdl verify` alone. Default: --far."),
+    ] = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     checkpoint: options.Checkpoint = None,
@@ -39,7 +43,7 @@ def train(
 ) -> None:
     """Train a model on a store, or on the training sets of one fold."""
     from sfdl_dask.data.store import open_store
-    from sfdl_dask.evaluation import calibration
+    from sfdl_dask.evaluation import calibration, open_set
     from sfdl_dask.evaluation.design import Design, estimator_for
     from sfdl_dask.evaluation.trials import Verification
     from sfdl_dask.methods.persistence import check_destination, describe_model
@@ -61,8 +65,16 @@ def train(
         estimator = estimator_for(opened.experiment, None, seed, method, preset, given)
     estimator.plan(sets)  # bad parameters are refused before a cluster starts
     check_destination(model, overwrite=overwrite)
-    if far is not None and not isinstance(trial, Verification):
-        calibration.check_calibration(sets, far, seed)
+    if pair_far is not None:
+        calibration.check_scores_pairs(estimator)
+    elif hasattr(estimator, "score_pairs"):
+        pair_far = far
+    if isinstance(trial, Verification):
+        far = None  # a model for pairs is not asked who its training people are
+    if far is not None:
+        open_set.check_rate(sets, far)
+    if pair_far is not None and not isinstance(trial, Verification):
+        calibration.check_calibration(sets, pair_far, seed)
 
     folder = checkpoint or f"{locate(model)}.checkpoint"
     with (
@@ -71,9 +83,11 @@ def train(
     ):
         estimator.fit(sets)
         if isinstance(trial, Verification):
-            calibration.calibrate_on_trial(estimator, trial, far=far)
-        elif far is not None:
-            calibration.calibrate(estimator, sets, far=far, seed=seed)
+            calibration.calibrate_on_trial(estimator, trial, far=pair_far)
+        elif pair_far is not None:
+            calibration.calibrate(estimator, sets, far=pair_far, seed=seed)
+        if far is not None:
+            open_set.calibrate_open_set(estimator, sets, far=far, seed=seed)
         estimator.save(model, overwrite=overwrite)
     for key in fits:
         clear_checkpoints(folder, key)

@@ -43,7 +43,7 @@ _PAPER = {
     **_EQUATION_7,
 }
 # What calibration adds to a model, and what no longer holds once its people have changed.
-_OF_THE_PEOPLE = ("open_set", "sild_mean", "sild_projection")
+_OF_THE_PEOPLE = ("open_set", "impostor_scores", "sild_mean", "sild_projection")
 
 
 class SFDL(Identifier):
