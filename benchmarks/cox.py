@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import psutil
@@ -21,7 +22,11 @@ from distributed import get_task_stream
 
 from sfdl_dask import SDA
 from sfdl_dask.data.sets import as_sets
+from sfdl_dask.methods.sda.solvers import descend
+from sfdl_dask.methods.stages import resolve
 from sfdl_dask.runtime.cluster import local_cluster
+from sfdl_dask.runtime.tasks import compute
+from sfdl_dask.runtime.threads import one_blas_thread
 
 
 @contextmanager
@@ -81,9 +86,22 @@ def run(model, train, gallery, probes, workers):
     return fit + match, scores
 
 
+def time_steps():
+    """A step of the descent on 400 features, for short and long videos."""
+    rng = np.random.default_rng(0)
+    for frames in (10, 1000):
+        arrays = [rng.standard_normal((n, 400), np.float32) for n in (1, frames) * 50]
+        sets = as_sets(arrays, np.arange(100) // 2, ["still", "video"] * 50)
+        [moments] = compute([resolve(SDA.paper().plan(sets).inputs[1])])
+        path = descend(moments.criterion(0.5), None, learning_rate=0.01)
+        with one_blas_thread():
+            seconds, _ = timed(partial(next, path), repeats=41)
+        print(f"A descent step on {50 * frames:,} frames: {1e3 * seconds:.2f} ms")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workers", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--workers", nargs="*", type=int, default=[1, 2])
     parser.add_argument("--preset", choices=["paper", "default"], default="paper")
     parser.add_argument("--people", type=int, default=1000)
     args = parser.parse_args()
@@ -93,6 +111,7 @@ def main():
     sides = test.take(test.scenarios == "still"), test.take(test.scenarios != "still")
     model = SDA.paper() if args.preset == "paper" else SDA()
     print(f"Predicted for the fit: {model.cost(train)}")
+    time_steps()
     runs = {workers: run(model, train, *sides, workers) for workers in args.workers}
     if {1, 2} <= runs.keys():
         np.testing.assert_array_equal(runs[1][1], runs[2][1])

@@ -21,10 +21,8 @@ import numpy as np
 from sfdl_dask.data.parts import Part, StoredSet, read_stored, write_part
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features import Features, sample_row
 from sfdl_dask.runtime.storage import array_digest, digest, locate, write_atomically
-
-VERSION = 1
 
 log = logging.getLogger(__name__)
 
@@ -39,16 +37,17 @@ class Cache:
     @classmethod
     def open(cls, sets: Sets, features: Features) -> "Cache | None":
         """The cache in $SFDL_CACHE, or else beside the sets' store if that is on a disk."""
-        first, chosen = sets.sources[0], os.environ.get("SFDL_CACHE")
-        if chosen == "off" or not isinstance(first, StoredSet):
+        chosen = os.environ.get("SFDL_CACHE")
+        store, *others = {s.part.store if isinstance(s, StoredSet) else "" for s in sets.sources}
+        if chosen == "off" or others or not store:
             return None
-        store = first.part.store
         root = locate(chosen or f"{store}.descriptors")
         if "://" in root:
             if chosen:
                 raise InputError('SFDL_CACHE must be a folder on a disk, or "off"; got a URL.')
             return None
-        folder = Path(root, f"{features.descriptor}-{digest(features, VERSION)}")
+        key = digest(features, array_digest(sample_row(features)))
+        folder = Path(root, f"{features.descriptor}-{key}")
         try:
             # Descriptors identify people, so they are as private as the store.
             mode = 0o700 if "://" in store else Path(store).stat().st_mode | 0o700

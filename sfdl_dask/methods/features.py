@@ -12,13 +12,17 @@ from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods.descriptors import DESCRIPTORS
 from sfdl_dask.methods.memo import rows_of
 from sfdl_dask.runtime.allocator import reuse_freed_memory
+from sfdl_dask.runtime.threads import one_blas_thread
 
 LONGEST_SIDE = 1024
 
 
 @dataclass(frozen=True)
 class Features:
-    """A descriptor of images resampled to `shape`, or precomputed features if `shape` is (n,)."""
+    """A descriptor of images resampled to `shape`, or precomputed features if `shape` is (n,).
+
+    The rows of "lpq+gabor" are both descriptors side by side, so their cosines are averaged.
+    """
 
     descriptor: str
     shape: tuple[int, ...]
@@ -29,13 +33,12 @@ class Features:
     @classmethod
     def of(cls, sets: Sets, descriptor: str, frame_size: tuple[int, int] | None) -> "Features":
         """Features for these sets; without `frame_size`, at the size that most frames have."""
-        if not isinstance(descriptor, str) or descriptor not in DESCRIPTORS:
-            raise unknown("descriptor", descriptor, DESCRIPTORS)
+        descriptor = "+".join(_names(descriptor))
         usual = sets.frame_shapes.most_common(1)[0][0]
         features = cls(descriptor, frame_size if frame_size and len(usual) == 2 else usual)
         if features.costly and max(features.shape) > LONGEST_SIDE:
             raise InputError(
-                f"The descriptor {descriptor!r} takes faces of at most {LONGEST_SIDE} pixels a side; "
+                f"The descriptor {descriptor!r} takes at most {LONGEST_SIDE} pixels a side; "
                 f"got {features.shape}. Set a smaller frame_size."
             )
         features.check(sets)
@@ -44,7 +47,7 @@ class Features:
     @property
     def width(self) -> int:
         """The length of a row."""
-        return _described_width(self) if self.costly else math.prod(self.shape)
+        return len(sample_row(self)) if self.costly else math.prod(self.shape)
 
     @property
     def costly(self) -> bool:
@@ -63,7 +66,9 @@ class Features:
         if frames.ndim == 2:
             return unit_rows(frames.astype(np.float64))
         height, width = self.shape
-        return unit_rows(DESCRIPTORS[self.descriptor](resize(frames, (height, width))))
+        resized = resize(frames, (height, width))
+        rows = [unit_rows(DESCRIPTORS[name](resized)) for name in self.descriptor.split("+")]
+        return rows[0] if len(rows) == 1 else unit_rows(np.hstack(rows))
 
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
@@ -73,14 +78,24 @@ class Features:
 
 def fused_features(sets: Sets, names: str, frame_size: tuple[int, int] | None) -> list[Features]:
     """The features of each name in "lpq+gabor". Precomputed features are used once, as they are."""
-    distinct = dict.fromkeys(name.strip() for name in str(names).split("+"))
-    features = [Features.of(sets, name, frame_size) for name in distinct]
+    features = [Features.of(sets, name, frame_size) for name in _names(names)]
     return features if len(features[0].shape) == 2 else features[:1]
 
 
+def _names(descriptor: str) -> list[str]:
+    names = dict.fromkeys(name.strip() for name in str(descriptor).split("+"))
+    for name in names:
+        if name not in DESCRIPTORS:
+            raise unknown("descriptor", name, DESCRIPTORS)
+    return list(names)
+
+
 @cache
-def _described_width(features: Features) -> int:
-    return features.describe(np.zeros((1, *features.shape), np.uint8)).shape[1]
+def sample_row(features: Features) -> np.ndarray:
+    """The row of one fixed image. It changes if the descriptor's arithmetic does."""
+    image = np.random.default_rng(0).integers(0, 256, (1, *features.shape), np.uint8)
+    with one_blas_thread():
+        return features.describe(image)[0]
 
 
 def _kind(shape: tuple[int, ...]) -> str:

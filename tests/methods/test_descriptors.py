@@ -47,6 +47,14 @@ def test_mirrored_descriptors_ignore_a_mirror_and_see_both_halves(name):
     assert np.vdot(row, describe(changed)) < 0.999
 
 
+def test_joined_descriptors_average_their_cosines_for_any_method():
+    sets = as_sets([noise(4, 24, 24)])
+    lpq, gabor, both = (
+        Features.of(sets, name, None).read(sets) for name in ("lpq", "gabor", "lpq + gabor")
+    )
+    np.testing.assert_allclose(both @ both.T, (lpq @ lpq.T + gabor @ gabor.T) / 2, atol=1e-5)
+
+
 def test_a_huge_frame_size_is_refused_at_once():
     with pytest.raises(InputError, match="at most 1024 pixels"):
         Features.of(as_sets([noise(1, 8, 8)]), "gabor", (100_000, 100_000))
