@@ -1,12 +1,12 @@
 """Sets made of other sets' frames. They are views: no frame is read before a fit asks."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, Source
+from sfdl_dask.data.views import SomeFrames, some_frames
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import digest
 
@@ -16,19 +16,6 @@ _POOL_FRAMES = 32  # of each subject, from which intruders are drawn
 def generator(*seeds: object) -> np.random.Generator:
     """Random numbers that depend on these JSON values alone."""
     return np.random.default_rng(int(digest(*seeds), 16))
-
-
-@dataclass(frozen=True, eq=False)
-class _SomeFrames:
-    source: Source
-    frames: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.frames), *self.source.shape[1:])
-
-    def read(self) -> np.ndarray:
-        return self.source.read()[self.frames]
 
 
 @dataclass(frozen=True)
@@ -56,15 +43,6 @@ class _WithIntruders:
         return np.concatenate([self.source.read(), _read_pool(self.pool)[self.intruders]])
 
 
-def some_frames(sets: Sets, frames: Sequence[np.ndarray]) -> Sets:
-    """Each set cut to the frames at these ascending positions."""
-    sources, digests = list(sets.sources), sets.digests.tolist()
-    for i, chosen in enumerate(frames):
-        if len(chosen) < sets.sizes[i]:
-            sources[i], digests[i] = _SomeFrames(sources[i], chosen), digest(digests[i], chosen)
-    return replace(sets, sources=sources, digests=np.array(digests))
-
-
 def capped(sets: Sets, max_frames: int, seed: int) -> Sets:
     """At most `max_frames` random frames of each set. A higher cap keeps those of a lower one."""
     frames = [
@@ -85,7 +63,7 @@ def noisy(sets: Sets, seed: int) -> Sets:
     for one in range(len(names)):
         pooled[rng.permutation(np.flatnonzero(frame_subject == one))[:_POOL_FRAMES]] = True
     by_set = zip(sets.sources, np.split(pooled, np.cumsum(sets.sizes)[:-1]), strict=True)
-    parts = (_SomeFrames(source, np.flatnonzero(mask)) for source, mask in by_set if mask.any())
+    parts = (SomeFrames(source, np.flatnonzero(mask)) for source, mask in by_set if mask.any())
     pool = _Pool(digest(seed, sets.key), tuple(parts))
 
     by_subject = np.argsort(frame_subject[pooled], kind="stable")

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, join
+from sfdl_dask.data.views import some_frames
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.metrics import ranks, roc_figures
 from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
-from sfdl_dask.evaluation.subsets import some_frames
 from sfdl_dask.methods import verification
 from sfdl_dask.runtime.storage import digest
 
