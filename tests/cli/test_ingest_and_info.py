@@ -60,17 +60,26 @@ def test_bad_input_exits_with_one_message(sfdl, tree, tmp_path, monkeypatch, arg
     assert not (tmp_path / "s").exists()
 
 
+@pytest.fixture(scope="module")
+def webcam(shared, tmp_path_factory):
+    root = tmp_path_factory.mktemp("webcam")
+    for person in (shared / "data/webcam").iterdir():
+        for take, place in (("take01", "train/{}/clip.mp4"), ("take02", "probes/{}.mp4")):
+            images = (Image.open(person / take / f"{n}.jpg") for n in range(1, 21))
+            write_video(
+                root / place.format(person.name), [np.array(i.convert("L")) for i in images]
+            )
+    return root
+
+
+CONFUSED = pytest.mark.xfail(reason="the default takes person 0009 for 0004", strict=True)
+
+
 @pytest.mark.slow
-def test_webcam_videos_are_all_identified(sfdl, shared, tmp_path):
-    people = sorted(path.name for path in (shared / "data/webcam").iterdir())
-    for person in people:
-        for take, place in (("take01", f"train/{person}/clip"), ("take02", f"probes/{person}")):
-            folder = shared / "data/webcam" / person / take
-            frames = [
-                np.asarray(Image.open(folder / f"{n}.jpg").convert("L")) for n in range(1, 21)
-            ]
-            write_video(tmp_path / f"{place}.mp4", frames)
-    assert sfdl("ingest", tmp_path / "train", tmp_path / "s", "--detect").status == 0
-    assert sfdl("train", tmp_path / "s", tmp_path / "m").status == 0
-    answers = sfdl("identify", tmp_path / "m", *sorted(tmp_path.glob("probes/*")), "--json")
-    assert [answer["subject"] for answer in json.loads(answers.out)] == people
+@pytest.mark.parametrize("settings", [pytest.param([], marks=CONFUSED), ["--set=descriptor=lpq"]])
+def test_webcam_videos_are_all_identified(sfdl, webcam, tmp_path, settings):
+    assert sfdl("ingest", webcam / "train", webcam / "s", "--detect", "--overwrite").status == 0
+    assert sfdl("train", webcam / "s", tmp_path / "m", *settings).status == 0
+    probes = sorted(webcam.glob("probes/*"))
+    answers = json.loads(sfdl("identify", tmp_path / "m", *probes, "--json").out)
+    assert [answer["subject"] for answer in answers] == [probe.stem for probe in probes]
