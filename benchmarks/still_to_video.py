@@ -45,8 +45,8 @@ def whitened_pca(train, gallery, probes, known):
     return {f"whitened PCA {k}": found for k, found in scores.items()}
 
 
-def measure(workload, preset):
-    dataset = open_sets(workload_store(workload))
+def measure(workload, preset, seed):
+    dataset = open_sets(workload_store(workload, seed))
     sets, accuracy = as_sets(dataset), {}
     still = sets.scenarios == "still"
     with inline(), remembering(Memo()):
@@ -72,11 +72,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=["lfw_s2v", "chokepoint"])
     parser.add_argument("--presets", nargs="+", default=list(PRESETS), choices=PRESETS)
+    parser.add_argument("--seed", type=int, default=0, help="draws other splits of lfw_s2v")
     args = parser.parse_args()
     for workload in args.workloads:
         means = {}
         for preset in args.presets:
-            means |= measure(workload, preset)
+            means |= measure(workload, preset, args.seed)
         if "SDA()" in means:
             target = 45 if workload == "lfw_s2v" else 93
             verdict(f"{workload}, SDA()", means["SDA()"], at_least=target)
