@@ -5,7 +5,7 @@ These loops have no remainder, because the matrices come from `padded`. Numba do
 this file changes: delete the `__pycache__` beside it after an edit.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ from sfdl_dask.kernels.jit import ordered_kernel
 LANES = 32
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ("contract",)
+_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # Numba's hints miscount the arguments
 
 
 @ordered_kernel
@@ -57,7 +58,7 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
-@intrinsic
+@_intrinsic
 def dot(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
     """left[i] · right[j]"""
 
@@ -75,7 +76,7 @@ def dot(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
     return types.float32(left, types.intp, right, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def add_scaled(_: Any, target: Any, i: Any, scale: Any, source: Any, j: Any) -> Any:
     """target[i] += scale * source[j]"""
 

@@ -27,7 +27,7 @@ class Stage:
         **params: Any,
     ) -> None:
         self.name, self.function, self.inputs, self.params = name, function, inputs, params
-        self.key = digest(name, version, params, [source.key for source in inputs])
+        self.key: str = digest(name, version, params, [source.key for source in inputs])
 
     def run(self, *values: Any) -> Any:
         with one_blas_thread():

@@ -37,7 +37,7 @@ def test_small_graphs_are_exact(seed, sizes, counts, block_size):
 
 @pytest.mark.parametrize("kind", ["video", "noise"])
 def test_large_searches_find_nearly_all_neighbours(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(neighbors, "_BAND", 2000)
+    monkeypatch.setattr(neighbors, "BAND", 2000)
     if kind == "video":
         sets = as_sets(simulate(tmp_path / "faces.zarr", subjects=30, clips=3, frames=60))
     else:  # nothing to prune by

@@ -14,6 +14,7 @@ from sfdl_dask.data.sets import as_sets
 from sfdl_dask.kernels.coding import Effort
 from sfdl_dask.kernels.projection import gradient
 from sfdl_dask.methods.sfdl import solver, steps
+from sfdl_dask.methods.sfdl.graph import exchange
 from sfdl_dask.methods.stages import Loop, resolve
 from sfdl_dask.runtime.tasks import add, compute, inline, persist
 
@@ -85,7 +86,9 @@ def test_converged_codes_equal_the_reference_and_are_optimal(params):
     run = fit(**params)
     state, effort = run.state, Effort(passes=3, new_atoms=8, sweeps=20, newton=True, tol=0)
     for _ in range(80):
-        state = steps.code_step(run.problem, state, steps.view_of(run.problem, state), effort)
+        state = steps.code_step(
+            run.problem, state, exchange(run.problem.graph, state.codes), effort
+        )
         persist(state.codes)
     W, D, A = dense(state)
     np.testing.assert_allclose(A, run.reference.codes(W, D), atol=5e-5)
@@ -106,7 +109,7 @@ def test_gradients_of_the_atoms_and_the_projection_match_finite_differences(stru
         compute(problem.blocks.nodes),
         compute([problem.spectrum, state.projection]),
     )
-    projected = compute(steps.view_of(problem, state).projected)
+    projected = compute(state.projected)
     known = projected, compute(state.codes), compute(state.atoms), state.starts
 
     downhill = steps._atom_sums(*known, structured).downhill[:, : D.shape[1]]
@@ -137,10 +140,9 @@ def test_no_step_raises_the_objective(seed, sizes, **params):
     problem, state = run.problem, run.state
     values = [run.reference.objective(*dense(state))]
     for _ in range(3):
-        view = steps.view_of(problem, state)
-        coded = steps.code_step(problem, state, view, solver.EFFORT)
-        updated = steps.atom_step(problem, coded, view)
-        state = steps.projection_step(problem, updated, view)
+        coded = steps.code_step(problem, state, exchange(problem.graph, state.codes), solver.EFFORT)
+        updated = steps.atom_step(problem, coded)
+        state = steps.projection_step(problem, updated)
         values += [run.reference.objective(*dense(s)) for s in (coded, updated, state)]
     assert np.diff(values).max() <= 1e-6 * values[0]
     assert values[-1] < values[0]

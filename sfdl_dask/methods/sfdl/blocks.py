@@ -1,6 +1,5 @@
 """The training frames in blocks, sorted by class and cut by the data alone."""
 
-from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -30,11 +29,6 @@ def runs(length: int, count: int) -> list[slice]:
     """At most `count` consecutive slices of nearly equal size, none empty."""
     edges = np.unique(np.linspace(0, length, count + 1).round().astype(int)).tolist()
     return [slice(*pair) for pair in pairwise(edges)]
-
-
-@cache
-def count_features(features: Features) -> int:
-    return features.describe(np.zeros((1, *features.shape), np.float32)).shape[1]
 
 
 def count_blocks(n_frames: int, n_classes: int, block_size: int | None) -> int:
@@ -72,4 +66,4 @@ def read_blocks(sets: Sets, *, features: Features, block_size: int | None) -> Bl
         part, skip = sets.take(slice(low, high + 1)), first - set_bounds[low]
         nodes.append(task("read", _read_block, part, features, skip, first, labels[first:stop]))
     persist(spread(nodes))
-    return Blocks(nodes, bounds, class_bounds, count_features(features))
+    return Blocks(nodes, bounds, class_bounds, features.width)

@@ -4,8 +4,8 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features import Features
-from sfdl_dask.methods.sfdl.blocks import count_features
 from sfdl_dask.methods.sfdl.embedding import has_few_frames
+from sfdl_dask.methods.sfdl.neighbors import BAND
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 
 # Measured on simulated video (benchmarks/scale.py).
@@ -15,7 +15,7 @@ _SECONDS_TO_DESCRIBE, _MATRICES, _POINTS = 3e-4, 8, 24
 
 def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iterations: int) -> Cost:
     frames_each = np.bincount(np.unique(sets.subjects, return_inverse=True)[1], sets.sizes)
-    n, d = float(frames_each.sum()), count_features(features)
+    n, d = float(frames_each.sum()), features.width
     k = min(k, d, int(n))
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
     iteration = 2 * n * k * (atoms + 2 * d) / OPERATIONS_A_SECOND + n * _SECONDS_A_FRAME
@@ -25,7 +25,7 @@ def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iteration
     return Cost(
         seconds=spectrum + (iterations + 2) * iteration,
         memory=frames + projected + 4 * codes,  # codes: old, new, and twice in the post
-        memory_each=max(8 * 4 * atoms * k + 4 * min(n, 65536) * d, 32 * side**2),
+        memory_each=max(12 * 4 * atoms * k + 4 * min(n, 2 * BAND) * d, 32 * side**2),
     )
 
 
@@ -34,7 +34,7 @@ def predict_embedded_cost(
 ) -> Cost:
     """Of the default: descriptors, whitening, and iterations on the embedded frames."""
     frames_each = np.bincount(np.unique(sets.subjects, return_inverse=True)[1], sets.sizes)
-    n, d = float(frames_each.sum()), count_features(features)
+    n, d = float(frames_each.sum()), features.width
     k = min(k, d)
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
     side = n + k if has_few_frames(n, d, k) else d

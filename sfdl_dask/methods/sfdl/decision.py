@@ -15,8 +15,7 @@ from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.graph import Codes
 from sfdl_dask.methods.sfdl.start import class_directions
-from sfdl_dask.methods.sfdl.state import State, dictionary_parts
-from sfdl_dask.methods.sfdl.steps import Projected
+from sfdl_dask.methods.sfdl.state import Projected, State, dictionary_parts
 from sfdl_dask.runtime.tasks import compute, share, task
 
 _FRAMES_FOR_A_TASK, _MOST_TASKS, _TILE = 6000, 256, 512

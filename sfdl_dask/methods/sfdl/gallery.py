@@ -14,7 +14,7 @@ from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.embedding import Embedding
 from sfdl_dask.methods.sfdl.margin import Descent, begin
 from sfdl_dask.methods.sfdl.start import class_directions
-from sfdl_dask.methods.sfdl.steps import Projected
+from sfdl_dask.methods.sfdl.state import Projected
 from sfdl_dask.runtime.tasks import Node, compute, persist, task
 
 EXEMPLARS = 16  # embedded frames that a model keeps of each subject, for later enrolments

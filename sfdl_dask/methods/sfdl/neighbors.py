@@ -16,7 +16,7 @@ from sfdl_dask.runtime.tasks import Node, persist, spread, task, wait
 
 EXACT_UP_TO = 4096
 _SAMPLE, _RECALL, _SKETCH = 256, 0.99, 64
-_BAND = 65536  # frames of other blocks that a worker holds at a time
+BAND = 65536  # frames of other blocks that a worker holds at a time
 
 
 def _sketch_axes(spectrum: Spectrum) -> np.ndarray:
@@ -63,7 +63,7 @@ def find_neighbors(blocks: Blocks, spectrum: Node, counts: tuple[int, int]) -> l
     radii: list[Node] | list[None] = [None] * len(cells)
     if n_frames > EXACT_UP_TO:
         radii = _radii(blocks, axes, cells, counts)
-    bands = runs(len(cells), -(-n_frames // _BAND))
+    bands = runs(len(cells), -(-n_frames // BAND))
     if len(bands) > 1:
         persist([axes, *cells, *filter(None, radii)])
     found = []

@@ -1,12 +1,14 @@
 """SFDL's iterations (Algorithm 1, in the order A, D, W), with checkpoints."""
 
+from itertools import chain
+
 import numpy as np
 
 from sfdl_dask.kernels.coding import Effort
 from sfdl_dask.kernels.neighbors import Queries
 from sfdl_dask.methods.sfdl import steps
 from sfdl_dask.methods.sfdl.blocks import Blocks
-from sfdl_dask.methods.sfdl.graph import Graph
+from sfdl_dask.methods.sfdl.graph import Graph, exchange
 from sfdl_dask.methods.sfdl.state import Objective, Projection, State, from_arrays, to_arrays
 from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
@@ -14,14 +16,14 @@ from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, task
 
 # Violators are nearly parallel, so letting in more of them at a time makes J fall more slowly.
 EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01)
-_STEPS_APART = 10
+_STEPS_APART = 15
 
 
-def step(problem: steps.Problem, state: State, view: steps.View, joint: bool) -> State:
-    state = steps.code_step(problem, state, view, EFFORT)
-    state = steps.atom_step(problem, state, view)
+def step(problem: steps.Problem, state: State, parcels: list[list[Node]], joint: bool) -> State:
+    state = steps.code_step(problem, state, parcels, EFFORT)
+    state = steps.atom_step(problem, state)
     if joint:
-        state = steps.projection_step(problem, state, view)
+        state = steps.projection_step(problem, state)
     return state._replace(iteration=state.iteration + 1)
 
 
@@ -30,7 +32,7 @@ def converged(history: list[float], tol: float) -> bool:
 
 
 def _nodes(state: State) -> list[Node]:
-    return [state.projection, *state.atoms, *state.codes]
+    return [state.projection, *state.projected, *state.atoms, *state.codes]
 
 
 def solve(
@@ -48,13 +50,13 @@ def solve(
     """Iterate until `until` iterations are done, or J changes by less than the share `tol`."""
     problem, checkpoints = steps.Problem(blocks, spectrum, graph, objective), Checkpoints(key)
     if saved := checkpoints.latest(state.iteration, until):
-        state = from_arrays(saved[0], state.starts, saved[1])
+        state = from_arrays(blocks, state.starts, *saved)
     while True:
-        view = steps.view_of(problem, state)
-        pending = [steps.measure(problem, state, view)] * (len(state.history) == state.iteration)
-        persist([*_nodes(state), *view.nodes, *pending])
-        following = step(problem, state, view, joint)
-        del view
+        parcels = exchange(graph, state.codes)
+        pending = [steps.measure(problem, state, parcels)] * (len(state.history) == state.iteration)
+        persist([*_nodes(state), *dict.fromkeys(chain(*parcels)), *pending])
+        following = step(problem, state, parcels, joint)
+        del parcels
         if state.iteration < until and current_client():
             persist(_nodes(following))  # so that workers do not idle while J travels
         state = state._replace(history=state.history + compute(pending))
@@ -65,7 +67,7 @@ def solve(
         del following
         if checkpoints.due:
             parts = checkpoints.save(state.iteration, state.history, to_arrays(state))
-            state = from_arrays(state.history, state.starts, parts)
+            state = from_arrays(blocks, state.starts, state.history, parts)
 
 
 def _sums_apart(blocks: list[Queries], projection: Projection, objective: Objective) -> np.ndarray:

@@ -12,8 +12,7 @@ from sfdl_dask.kernels.subspaces import directions_of_rows
 from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.graph import Codes
 from sfdl_dask.methods.sfdl.spectrum import Spectrum
-from sfdl_dask.methods.sfdl.state import Projection, State, dictionary_parts
-from sfdl_dask.methods.sfdl.steps import Projected, project
+from sfdl_dask.methods.sfdl.state import Projected, Projection, State, dictionary_parts, project
 from sfdl_dask.runtime.tasks import Node, compute, persist, spread, task
 
 
@@ -79,12 +78,13 @@ def _no_codes(block: Queries, n_atoms: int) -> Codes:
 
 
 def start(blocks: Blocks, projection: Node, *, n_atoms: int, seed: int | None) -> State:
-    """A class gets no more atoms than its frames' rank. With a seed, their directions are random."""
-    bases = class_directions(blocks, project(blocks, projection), n_atoms)
+    """A class gets no more atoms than its frames' rank. With a seed, they point at random."""
+    projected = project(blocks, projection)
+    bases = class_directions(blocks, projected, n_atoms)
     counted = task("start-D", _starts, bases)
-    persist([bases, counted])
+    persist([*projected, bases, counted])
     [starts] = compute([counted])
     atoms = [task("start-D", _first_atoms, bases, part, seed) for part in dictionary_parts(starts)]
     codes = [task("start-A", _no_codes, block, starts[-1]) for block in blocks.nodes]
     persist(spread(atoms) + codes)
-    return State(0, [], starts, projection, atoms, codes)
+    return State(0, [], starts, projection, projected, atoms, codes)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfdl_dask.methods.sfdl.blocks import runs
+from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.methods.sfdl.blocks import Blocks, runs
 from sfdl_dask.methods.sfdl.graph import Codes
 from sfdl_dask.runtime.tasks import Node, spread, task
 
@@ -29,13 +30,27 @@ class Projection(NamedTuple):
     rotated: np.ndarray  # W in the eigenbasis of XᵀX
 
 
+class Projected(NamedTuple):
+    rows: np.ndarray  # Y
+    labels: np.ndarray
+
+
 class State(NamedTuple):
     iteration: int
     history: list[float]  # J at the start and after each iteration; the last may be pending
     starts: np.ndarray  # each class's first atom, and the number of atoms
     projection: Node
+    projected: list[Node]  # Y, by blocks
     atoms: list[Node]  # D, by `dictionary_parts`
     codes: list[Node]  # A, by blocks
+
+
+def _project(block: Queries, projection: Projection) -> Projected:
+    return Projected(block.frames @ projection.matrix.T, block.labels)
+
+
+def project(blocks: Blocks, projection: Node) -> list[Node]:
+    return [task("project", _project, block, projection) for block in blocks.nodes]
 
 
 def dictionary_parts(starts: np.ndarray) -> list[slice]:
@@ -71,16 +86,20 @@ def to_arrays(state: State) -> list[Node]:
     return [model, *(task("checkpoint", _pack_codes, codes) for codes in state.codes)]
 
 
-def from_arrays(history: list[float], starts: np.ndarray, saved: list[Node]) -> State:
+def from_arrays(
+    blocks: Blocks, starts: np.ndarray, history: list[float], saved: list[Node]
+) -> State:
     """The state after `len(history)` iterations, with its own J still to be measured."""
     model, *codes = saved
     spread(codes)
+    projection = task("checkpoint-read", _saved_projection, model)
     spans = (starts[[part.start, part.stop]] for part in dictionary_parts(starts))
     return State(
         len(history),
         history,
         starts,
-        task("checkpoint-read", _saved_projection, model),
+        projection,
+        project(blocks, projection),
         spread([task("checkpoint-read", _saved_atoms, model, *span) for span in spans]),
         [task("checkpoint-read", _saved_codes, part, starts[-1]) for part in codes],
     )

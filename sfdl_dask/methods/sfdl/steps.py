@@ -10,17 +10,19 @@ from sfdl_dask.kernels.coding import Effort, coupling_energy, improve_codes
 from sfdl_dask.kernels.neighbors import Queries
 from sfdl_dask.kernels.rows import padded
 from sfdl_dask.methods.sfdl.blocks import Blocks
-from sfdl_dask.methods.sfdl.graph import Codes, Edges, Graph, couple, exchange
+from sfdl_dask.methods.sfdl.graph import Codes, Edges, Graph, couple
 from sfdl_dask.methods.sfdl.spectrum import Spectrum
-from sfdl_dask.methods.sfdl.state import Objective, Projection, State, dictionary_parts
+from sfdl_dask.methods.sfdl.state import (
+    Objective,
+    Projected,
+    Projection,
+    State,
+    dictionary_parts,
+    project,
+)
 from sfdl_dask.runtime.tasks import FAN_IN, Node, add, task, tree
 
-ATOM_SWEEPS, PROJECTION_STEPS = 5, 3
-
-
-class Projected(NamedTuple):
-    rows: np.ndarray  # Y
-    labels: np.ndarray
+ATOM_SWEEPS, PROJECTION_STEPS = 5, 2
 
 
 class Problem(NamedTuple):
@@ -28,29 +30,6 @@ class Problem(NamedTuple):
     spectrum: Node
     graph: Graph
     objective: Objective
-
-
-class View(NamedTuple):
-    """What both J and the next A step need of a state."""
-
-    projected: list[Node]
-    parcels: list[list[Node]]
-
-    @property
-    def nodes(self) -> list[Node]:
-        return [*self.projected, *{p.key: p for post in self.parcels for p in post}.values()]
-
-
-def _project(block: Queries, projection: Projection) -> Projected:
-    return Projected(block.frames @ projection.matrix.T, block.labels)
-
-
-def project(blocks: Blocks, projection: Node) -> list[Node]:
-    return [task("project", _project, block, projection) for block in blocks.nodes]
-
-
-def view_of(problem: Problem, state: State) -> View:
-    return View(project(problem.blocks, state.projection), exchange(problem.graph, state.codes))
 
 
 def own_atoms(labels: np.ndarray, starts: np.ndarray, structured: bool) -> np.ndarray:
@@ -75,8 +54,8 @@ def _code(
     return Codes(codes.frames, matrix)
 
 
-def code_step(problem: Problem, state: State, view: View, effort: Effort) -> State:
-    each = zip(view.projected, state.codes, problem.graph.edges, view.parcels, strict=True)
+def code_step(problem: Problem, state: State, parcels: list[list[Node]], effort: Effort) -> State:
+    each = zip(state.projected, state.codes, problem.graph.edges, parcels, strict=True)
     common = state.atoms, state.starts, problem.objective, effort
     return state._replace(codes=[task("A-step", _code, *block, *common) for block in each])
 
@@ -103,10 +82,10 @@ def _update_atoms(atoms: np.ndarray, sums: list[AtomSums], starts: np.ndarray) -
     return update_atoms(atoms, total, starts - starts[0], ATOM_SWEEPS)
 
 
-def atom_step(problem: Problem, state: State, view: View) -> State:
+def atom_step(problem: Problem, state: State) -> State:
     common = state.atoms, state.starts, problem.objective.structured
     sums = [
-        task("D-sums", _atom_sums, view.projected[group], state.codes[group], *common)
+        task("D-sums", _atom_sums, state.projected[group], state.codes[group], *common)
         for group in problem.blocks.groups
     ]
     sums = _few("D-add", sums)
@@ -152,14 +131,14 @@ def update_projection(
     return Projection(rotated @ spectrum.axes, rotated)
 
 
-def projection_step(problem: Problem, state: State, view: View) -> State:
+def projection_step(problem: Problem, state: State) -> State:
     blocks, spectrum, _, objective = problem
-    each = zip(blocks.nodes, view.projected, state.codes, strict=True)
+    each = zip(blocks.nodes, state.projected, state.codes, strict=True)
     common = state.atoms, state.starts, objective
     sums = _few("W-add", [task("W-sums", _projection_sums, *block, *common) for block in each])
     terms = 1 + objective.structured
     new = task("W-step", update_projection, state.projection, sums, spectrum, objective, terms)
-    return state._replace(projection=new)
+    return state._replace(projection=new, projected=project(blocks, new))
 
 
 def _squared(values: np.ndarray) -> float:
@@ -195,10 +174,10 @@ def _objective(
     return float(sum(sums) + weight * error)
 
 
-def measure(problem: Problem, state: State, view: View) -> Node:
+def measure(problem: Problem, state: State, parcels: list[list[Node]]) -> Node:
     """J, as Eq. 7 has it."""
     _, spectrum, graph, objective = problem
-    each = zip(view.projected, state.codes, graph.edges, view.parcels, strict=True)
+    each = zip(state.projected, state.codes, graph.edges, parcels, strict=True)
     common = state.atoms, state.starts, objective
     sums = [task("J-sums", _objective_sums, *block, *common) for block in each]
     return task("J", _objective, sums, state.projection, spectrum, objective.reconstruction_weight)
