@@ -30,7 +30,7 @@ def fit(sets, iterations=10):
 def fit_on_workers(sets, workers):
     with local_cluster(workers):
         fit(sets, 1)  # imports, and compiled kernels from the disk
-        return timed(lambda: fit(sets), 3)[0]
+        return timed(lambda: fit(sets), 5)[0]
 
 
 def compare_coding(signals, dictionaries):

@@ -1,7 +1,9 @@
 """Dask's configuration for every scheduler and worker that we start."""
 
+import gc
 import logging
 import os
+import sys
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +19,8 @@ from sfdl_dask.runtime.cluster_launch import START_METHOD
 LOOPBACK = "127.0.0.1"
 # Dask holds messages back for up to 10 ms at each hop, which short iterations would wait for.
 BATCH_SECONDS = 0.001
+# Likewise, Python lets a thread keep the messages waiting for 5 ms before it must give way.
+SWITCH_SECONDS = 0.0005
 
 # The scheduler often shares its cores with the workers, so idle work is kept rare.
 _TUNING = {
@@ -110,4 +114,11 @@ def client_of(cluster: SpecCluster) -> Iterator[Client]:
     with Client(cluster) as client:
         client.scheduler_comm.interval = BATCH_SECONDS
         cluster.scheduler.client_comms[client.id].interval = BATCH_SECONDS
-        yield client
+        switch = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_SECONDS)
+        gc.freeze()  # or the scheduler pauses while collections visit every imported module
+        try:
+            yield client
+        finally:
+            gc.unfreeze()
+            sys.setswitchinterval(switch)

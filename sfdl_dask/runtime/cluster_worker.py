@@ -12,7 +12,7 @@ from distributed import Nanny, Worker, WorkerPlugin
 from threadpoolctl import threadpool_limits
 
 from sfdl_dask.runtime.cluster_launch import ONE_THREAD
-from sfdl_dask.runtime.cluster_settings import BATCH_SECONDS
+from sfdl_dask.runtime.cluster_settings import BATCH_SECONDS, SWITCH_SECONDS
 from sfdl_dask.runtime.storage import without_secrets
 
 
@@ -21,6 +21,7 @@ class WorkerSetUp(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         worker.batched_stream.interval = BATCH_SECONDS
+        sys.setswitchinterval(SWITCH_SECONDS)
         pin_threads()
         keep_secrets_out_of_logs()
 

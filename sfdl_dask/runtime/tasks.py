@@ -19,6 +19,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from sfdl_dask import __version__
+from sfdl_dask.runtime.allocator import reuse_freed_memory
 from sfdl_dask.runtime.cluster_checks import check_version
 from sfdl_dask.runtime.threads import one_blas_thread
 
@@ -95,6 +96,11 @@ def add(parts: list[Any]) -> Any:
     for part in parts[2:]:
         total += part
     return total
+
+
+def few_sums(name: str, parts: list[Node]) -> list[Node]:
+    """Nodes with the same total, so few that the task that needs it can `add` them itself."""
+    return parts if len(parts) <= FAN_IN else [tree(name, add, parts)]
 
 
 @contextmanager
@@ -221,6 +227,7 @@ def _aligned(value: Any) -> Any:
 
 def _run(version: str, function: Callable[..., Any], *args: Any) -> Any:
     check_version(version)
+    reuse_freed_memory()
     with inline(), one_blas_thread():
         return function(*_aligned(args))
 

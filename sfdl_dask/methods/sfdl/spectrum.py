@@ -8,7 +8,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.neighbors import Queries
 from sfdl_dask.kernels.subspaces import directions_of_gram, directions_of_rows, gram
 from sfdl_dask.methods.sfdl.blocks import Blocks
-from sfdl_dask.runtime.tasks import Node, add, persist, task, tree
+from sfdl_dask.runtime.tasks import Node, add, few_sums, persist, task
 
 
 class Spectrum(NamedTuple):
@@ -23,11 +23,14 @@ def _checked(energies: np.ndarray, axes: np.ndarray) -> Spectrum:
 
 
 def _gram(blocks: list[Queries]) -> np.ndarray:
-    return sum(gram(block.frames) for block in blocks)  # type: ignore[return-value]
+    total = gram(blocks[0].frames)
+    for block in blocks[1:]:
+        total += gram(block.frames)
+    return total
 
 
-def _of_gram(matrix: np.ndarray) -> Spectrum:
-    return _checked(*directions_of_gram(matrix))
+def _of_gram(sums: list[np.ndarray]) -> Spectrum:
+    return _checked(*directions_of_gram(add(sums)))
 
 
 def _of_few_frames(blocks: list[Queries]) -> Spectrum:
@@ -39,6 +42,6 @@ def find_spectrum(blocks: Blocks) -> Node:
         spectrum = task("spectrum", _of_few_frames, blocks.nodes)
     else:
         grams = [task("spectrum-sums", _gram, blocks.nodes[group]) for group in blocks.groups]
-        spectrum = task("spectrum", _of_gram, tree("spectrum-add", add, grams))
+        spectrum = task("spectrum", _of_gram, few_sums("spectrum-add", grams))
     persist([spectrum])
     return spectrum

@@ -20,7 +20,7 @@ from sfdl_dask.methods.sfdl.state import (
     dictionary_parts,
     project,
 )
-from sfdl_dask.runtime.tasks import FAN_IN, Node, add, task, tree
+from sfdl_dask.runtime.tasks import Node, add, few_sums, task
 
 ATOM_SWEEPS, PROJECTION_STEPS = 5, 2
 
@@ -60,11 +60,6 @@ def code_step(problem: Problem, state: State, parcels: list[list[Node]], effort:
     return state._replace(codes=[task("A-step", _code, *block, *common) for block in each])
 
 
-def _few(name: str, sums: list[Node]) -> list[Node]:
-    """The step that needs a total adds up a few parts itself, which saves a round of tasks."""
-    return sums if len(sums) <= FAN_IN else [tree(name, add, sums)]
-
-
 def _atom_sums(
     projected: list[Projected],
     codes: list[Codes],
@@ -88,7 +83,7 @@ def atom_step(problem: Problem, state: State) -> State:
         task("D-sums", _atom_sums, state.projected[group], state.codes[group], *common)
         for group in problem.blocks.groups
     ]
-    sums = _few("D-add", sums)
+    sums = few_sums("D-add", sums)
     atoms = [
         task("D-step", _update_atoms, old, sums, state.starts[part.start : part.stop + 1])
         for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True)
@@ -135,7 +130,7 @@ def projection_step(problem: Problem, state: State) -> State:
     blocks, spectrum, _, objective = problem
     each = zip(blocks.nodes, state.projected, state.codes, strict=True)
     common = state.atoms, state.starts, objective
-    sums = _few("W-add", [task("W-sums", _projection_sums, *block, *common) for block in each])
+    sums = few_sums("W-add", [task("W-sums", _projection_sums, *block, *common) for block in each])
     terms = 1 + objective.structured
     new = task("W-step", update_projection, state.projection, sums, spectrum, objective, terms)
     return state._replace(projection=new, projected=project(blocks, new))
