@@ -5,13 +5,54 @@ Dask gives every holder of a trusted certificate the same rights, so all process
 
 import os
 import ssl
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from distributed import Security
 
 from sfdl_dask.errors import InputError, require
 
 _AUTHORITY, _CERTIFICATE, _KEY = _FILES = "ca.crt", "tls.crt", "tls.key"
+
+
+def _leaving_no_error(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(connection: ssl.SSLSocket, *args: Any) -> Any:
+        try:
+            return method(connection, *args)
+        except OSError as error:
+            if not isinstance(error, ssl.SSLError):
+                with suppress(ssl.SSLError):  # reporting this one empties OpenSSL's queue of errors
+                    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none")
+            raise
+
+    return call
+
+
+class _Socket(ssl.SSLSocket):
+    """Python 3.14 leaves the error of a failed write behind, where the thread's next read finds it.
+
+    One worker's death would then end the scheduler's connection to another, or to the client.
+    """
+
+    send = _leaving_no_error(ssl.SSLSocket.send)
+    read = _leaving_no_error(ssl.SSLSocket.read)  # it writes too, to answer an abrupt end
+    do_handshake = _leaving_no_error(ssl.SSLSocket.do_handshake)
+
+
+def _with_our_sockets(arguments: dict[str, Any]) -> dict[str, Any]:
+    if context := arguments["ssl_context"]:
+        context.sslsocket_class = _Socket
+    return arguments
+
+
+class _Security(Security):
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return _with_our_sockets(super().get_connection_args(role))
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return _with_our_sockets(super().get_listen_args(role))
 
 
 def write_certificates(folder: Path) -> None:
@@ -38,7 +79,7 @@ def read_certificates(folder: Path | None) -> Security:
     """The certificates in `folder`, or else those in SFDL_TLS, or else in Dask's configuration."""
     if not (named := folder or os.environ.get("SFDL_TLS")):
         if configured_in_dask():
-            return Security()
+            return _Security()
         raise InputError(
             "A cluster across hosts needs certificates. Make them with `sfdl certificates FOLDER`, "
             "give every host a copy, and set SFDL_TLS=FOLDER."
@@ -52,7 +93,7 @@ def read_certificates(folder: Path | None) -> Security:
         for role in ("client", "scheduler", "worker")
         for part, name in (("cert", _CERTIFICATE), ("key", _KEY))
     }
-    security = Security(require_encryption=True, tls_ca_file=str(folder / _AUTHORITY), **files)
+    security = _Security(require_encryption=True, tls_ca_file=str(folder / _AUTHORITY), **files)
     try:
         security.get_connection_args("client")
     except (ssl.SSLError, PermissionError) as error:
