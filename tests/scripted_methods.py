@@ -90,6 +90,9 @@ class Scripted(Identifier):
         closeness = -1 / (self.decision_function(sets) - 1e-9)
         return closeness / closeness.sum(axis=1, keepdims=True)
 
+    def match(self, gallery, probes):
+        return np.minimum(self.signatures(probes)[:, None], self.signatures(gallery)).sum(axis=2)
+
     def score_pairs(self, sets, pairs):
         return self.signatures(sets)[np.asarray(pairs)].min(axis=1).sum(axis=1)
 

@@ -1,7 +1,6 @@
 """`sfdl evaluate`"""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -72,7 +71,7 @@ def evaluate(
     from sfdl_dask.evaluation.conditions import Conditions
     from sfdl_dask.evaluation.design import Design
     from sfdl_dask.evaluation.evaluate import evaluate_design
-    from sfdl_dask.evaluation.planning import Point
+    from sfdl_dask.evaluation.planning import Point, plain_parameters
 
     given = options.parse_settings(settings)
     conditions = Conditions(noise, max_frames, scoring, far)
@@ -81,9 +80,9 @@ def evaluate(
         train_subjects=train_subjects,
     )  # fmt: skip
     point = Point(design.estimator(method, preset, given), given)
-    job = design.key, method, point.estimator.get_params(), conditions, fold
+    job = design.key, method, plain_parameters(point.estimator), conditions, fold
     with (
-        _resumable(results or checkpoint, job) as folder,
+        _resumable(results, checkpoint, job) as folder,
         running(workers, scheduler, cluster, time_limit),
     ):
         cells = evaluate_design(
@@ -94,20 +93,22 @@ def evaluate(
 
 
 @contextmanager
-def _resumable(given: str | None, job: object) -> Iterator[str | None]:
-    """The folder that the user gave, or else one that stays only if the job is cut short."""
-    from sfdl_dask.runtime.storage import digest
+def _resumable(results: str | None, checkpoint: str | None, job: object) -> Iterator[str | None]:
+    """The user's results folder, or else one of this job's that stays until the job is done."""
+    from sfdl_dask.evaluation.folder import ResultsFolder
+    from sfdl_dask.runtime.storage import digest, locate
 
-    if given or not os.access(".", os.W_OK):
-        yield given
+    if results or not (checkpoint or os.access(".", os.W_OK)):
+        yield results
         return
-    folder = f"evaluate-{digest(job)[:12]}.checkpoint"
+    folder = ResultsFolder(f"{locate(checkpoint or '.')}/evaluate-{digest(job)[:12]}.checkpoint")
     try:
-        yield folder
+        yield folder.url
     except InputError:
-        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.holds_work():
+            folder.remove()
         raise
-    shutil.rmtree(folder, ignore_errors=True)
+    folder.remove()
 
 
 def percent(share: float | None) -> str:

@@ -36,7 +36,7 @@ def sweep(
 ) -> None:
     """Run stores × methods × parameters × folds. Run it again to continue."""
     from sfdl_dask.evaluation.config import read_config
-    from sfdl_dask.evaluation.export import to_csv
+    from sfdl_dask.evaluation.export import check_csv_destination, to_csv
     from sfdl_dask.evaluation.folder import ResultsFolder
     from sfdl_dask.evaluation.forecast import forecast
     from sfdl_dask.evaluation.planning import Plan
@@ -49,6 +49,8 @@ def sweep(
         (print_json if as_json else _print_forecast)(forecast(plan, results))
         return
     ResultsFolder(results).check()  # before a cluster is started for nothing
+    if csv:
+        check_csv_destination(csv)
     if report:
         from sfdl_dask.report import write
 

@@ -14,6 +14,8 @@ from sfdl_dask.data.parts import StoredSet, read_stored
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
+STILL = "still"  # the scenario of a photo; every other is a kind of video
+
 
 class Source(Protocol):
     """Where one set's frames are."""
@@ -114,6 +116,8 @@ def in_memory(arrays: Sequence[np.ndarray]) -> Sets:
 
 
 def checked_frames(frames: Any, name: str) -> np.ndarray:
+    if isinstance(frames, str | os.PathLike):
+        raise InputError(f"Set {name} is a path. Read files with ingest or read_probes.")
     try:
         array = np.asarray(frames)
     except ValueError as error:

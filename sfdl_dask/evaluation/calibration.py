@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.conditions import Conditions
 from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
@@ -45,13 +45,16 @@ def check_calibration(sets: Sets, far: float, seed: int = 0) -> None:
         )
 
 
-def calibrate(model: Any, sets: Sets, *, far: float, seed: int = 0) -> None:
+def calibrate(
+    model: Any, sets: Any, labels: Any = None, *, far: float, scenario: Any = None, seed: int = 0
+) -> None:
     """Set the threshold of `model`, which was trained on `sets`.
 
     Its own training people would score too well, so the scores come from a copy that is trained
     without a third of them.
     """
     check_scores_pairs(model)
+    sets = as_sets(sets, labels, scenario)
     check_calibration(sets, far, seed)
     scores = np.concatenate([
         clone(model).fit(train).score_pairs(held, pairs.sets)
@@ -61,10 +64,17 @@ def calibrate(model: Any, sets: Sets, *, far: float, seed: int = 0) -> None:
     model.fitted_ = model.fitted | {"verification": found}
 
 
+def check_trial(estimator: Any, trial: Verification, far: float | None) -> None:
+    """Refuse, before any fit, what `calibrate_on_trial` would."""
+    check_scores_pairs(estimator)
+    if far is not None:
+        threshold_at_far(np.zeros(np.count_nonzero(~trial.calibration.same)), far)
+
+
 def calibrate_on_trial(
     model: Any, trial: Verification, *, far: float | None = None, scoring: str = "own"
 ) -> None:
     """Set the threshold of a model of `trial.train`: at `far`, or else for the best accuracy."""
-    check_scores_pairs(model)
+    check_trial(model, trial, far)
     scored = replace(trial, scoring=Conditions(scoring=scoring).scoring or "own")
     model.fitted_ = model.fitted | scored.calibrate(model, far)

@@ -26,10 +26,13 @@ class Conditions:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, choice(name, str(value).lower(), valid))
         if self.max_frames is not None:
-            frames = None if self.max_frames == "all" else whole("max_frames", self.max_frames)
+            every = str(self.max_frames).lower() == "all"
+            frames = None if every else whole("max_frames", self.max_frames)
             object.__setattr__(self, "max_frames", frames)
         if self.far is not None:
-            object.__setattr__(self, "far", number("far", self.far, positive=True))
+            closed = str(self.far).lower() == "none"
+            rate = None if closed else number("far", self.far, positive=True)
+            object.__setattr__(self, "far", rate)
 
     def apply(self, trial: Trial, seed: int, *, validation: bool = False) -> Trial:
         """The trial under these conditions, or its validation trial, which has no stranger."""

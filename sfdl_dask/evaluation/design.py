@@ -12,14 +12,14 @@ import numpy as np
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.lists import read_pairs, read_subjects
 from sfdl_dask.data.published import PUBLISHED
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.data.store import open_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation import pair_protocols, protocols
 from sfdl_dask.evaluation.pairs import Pairs
 from sfdl_dask.evaluation.protocols import Material
 from sfdl_dask.evaluation.subsets import generator
-from sfdl_dask.evaluation.trials import STILL, Trial
+from sfdl_dask.evaluation.trials import Trial
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.parameters import choice, whole
 from sfdl_dask.methods.registry import build
@@ -120,6 +120,11 @@ class Design:
     ) -> Method:
         return estimator_for(self.experiment, self.protocol, self.seed, name, preset, params)
 
+    def scoring(self, method: Method, preset: str | None) -> str:
+        """How pairs are scored unless the user says: by SILD where the paper does."""
+        as_published = preset and self.protocol == "ytf" and hasattr(method, "signatures")
+        return "sild" if as_published else "own"
+
 
 def estimator_for(
     experiment: Experiment,
@@ -173,5 +178,8 @@ def _pair_list(given: Material, path: Location | None) -> Pairs | None:
     subjects = given.sets.subjects[positions]
     if listed.same is None and not given.labelled[positions].all():
         raise InputError("The pair list has no column 'same', and some of its sets no subject.")
-    same = subjects[:, 0] == subjects[:, 1] if listed.same is None else listed.same
-    return Pairs(positions, np.asarray(same, bool), listed.fold)
+    alike = subjects[:, 0] == subjects[:, 1]
+    same = np.asarray(alike if listed.same is None else listed.same, bool)
+    if count := np.count_nonzero((same != alike) & given.labelled[positions].all(axis=1)):
+        given.depart(f"The labels of {count} pairs contradict their sets' subjects, and are used.")
+    return Pairs(positions, same, listed.fold)

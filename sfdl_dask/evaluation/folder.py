@@ -87,6 +87,14 @@ class ResultsFolder:
         ]
         return {record["key"]: record for record in self._read(names).values()}
 
+    def holds_work(self) -> bool:
+        """Whether it has a finished cell or a running fit."""
+        return bool(self._names("cells") or self._names("checkpoints"))
+
+    def remove(self) -> None:
+        with suppress(OSError):  # it was never made, or another job is still writing there
+            self._fs.rm(self._path, recursive=True)
+
     def _names(self, part: str) -> list[str]:
         self._fs.invalidate_cache()  # another job may have written since
         try:

@@ -76,7 +76,7 @@ class Plan:
             splits = [digest(split, conditions.far) for split in splits]
         distinct = {}
         for point in points:
-            parameters = point.estimator.get_params(deep=False)
+            parameters = plain_parameters(point.estimator)
             distinct[digest(_TEST_VERSION, method.name, parameters)] = point, parameters
         inner = []
         if select and len(distinct) > 1:
@@ -126,11 +126,20 @@ class Plan:
         return key
 
 
+def plain_parameters(estimator: Method) -> dict[str, Any]:
+    """Its parameters, which have to be JSON values to name a cell."""
+    parameters: dict[str, Any] = estimator.get_params(deep=False)
+    for name, value in parameters.items():
+        try:
+            digest(value)
+        except TypeError as error:
+            raise InputError(f"{name} must be a number, text or a list; got {value!r}.") from error
+    return parameters
+
+
 def _resolved(
     conditions: Conditions, design: Design, method: Method, preset: str | None
 ) -> Conditions:
-    signs = hasattr(method, "signatures")
-    if conditions.scoring == "sild" and not signs:
+    if conditions.scoring == "sild" and not hasattr(method, "signatures"):
         raise InputError(f"SILD needs the sets' signatures, which {method.name} does not give.")
-    as_published = preset and signs and design.protocol == "ytf"
-    return replace(conditions, scoring=conditions.scoring or ("sild" if as_published else "own"))
+    return replace(conditions, scoring=conditions.scoring or design.scoring(method, preset))

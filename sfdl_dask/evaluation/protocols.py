@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sfdl_dask.data.experiment import Experiment, Split
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.pairs import Pairs, deal_subjects
-from sfdl_dask.evaluation.trials import STILL, Identification, Matching, Trial, shuffled_places
+from sfdl_dask.evaluation.trials import Identification, Matching, Trial, shuffled_places
 
 _YTC_FOLDS, _YTC_CLIPS = 5, 9
 _COX_PEOPLE, _COX_TRAINING = 1000, 300

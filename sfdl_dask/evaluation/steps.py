@@ -141,10 +141,12 @@ def _test(estimator: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
     started = time.perf_counter()
     outcome = trial.test(model)
     return {
-        "train_seconds": sum(fit.seconds.values()),
-        "test_seconds": time.perf_counter() - started,
+        "train_seconds": sum(fit.seconds.values()) + outcome.calibration_seconds,
+        "test_seconds": time.perf_counter() - started - outcome.calibration_seconds,
         "n_train": len(trial.train),
         "n_test": len(outcome.items["probe"]),
         "objective": [float(j) for j in getattr(model, "history_", {}).get("objective", ())],
-        **outcome._asdict(),
+        "n_candidates": outcome.n_candidates,
+        "metrics": outcome.metrics,
+        "items": outcome.items,
     }

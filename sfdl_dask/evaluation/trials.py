@@ -1,5 +1,6 @@
 """A trial is one fold of a protocol: the sets to train on, and the test of the fitted model."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -7,24 +8,28 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, join
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import some_frames
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.metrics import ranks, roc_figures
 from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
 from sfdl_dask.methods import verification
+from sfdl_dask.methods.open_set import subject_scores
 from sfdl_dask.runtime.storage import digest
 
-STILL = "still"
 _CALIBRATION_PAIRS = 1500  # of each kind, where they are drawn
 
 
 class Outcome(NamedTuple):
-    """`metrics` holds numbers, "accuracy" among them; `items` a value for each probe or pair."""
+    """`metrics` holds numbers, "accuracy" among them; `items` a value for each probe or pair.
+
+    `calibration_seconds` went into setting a threshold, which counts as training.
+    """
 
     metrics: dict[str, float]
     items: dict[str, np.ndarray]
     n_candidates: int = 0
+    calibration_seconds: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +68,9 @@ def _finite(scores: Any) -> np.ndarray:
     return np.nan_to_num(values)
 
 
-def subject_scores(model: Any, gallery: Sets, probes: Sets) -> tuple[np.ndarray, np.ndarray]:
-    """The gallery's subjects, and each probe's best score among each subject's sets."""
-    if hasattr(model, "match"):
-        scores = model.match(gallery, probes)
-    else:
-        probe, enrolled = np.indices((len(probes), len(gallery))).reshape(2, -1)
-        pairs = np.column_stack([enrolled, len(gallery) + probe])
-        scores = np.reshape(model.score_pairs(join([gallery, probes]), pairs), (len(probes), -1))
-    order = np.argsort(gallery.subjects, kind="stable")
-    subjects, starts = np.unique(gallery.subjects[order], return_index=True)
-    return subjects, np.maximum.reduceat(_finite(scores)[:, order], starts, axis=1)
-
-
 def ranked(subjects: np.ndarray, scores: np.ndarray, probes: Sets) -> Outcome:
     """The outcome of scores shaped (probes, sorted subjects)."""
+    scores = _finite(scores)
     rank = ranks(scores, np.searchsorted(subjects, probes.subjects))
     items = {
         "probe": probes.names,
@@ -104,12 +97,11 @@ class Identification(Trial):
     probes: Sets
 
     task = "identification"
-    calls = ("decision_function", "match", "score_pairs")
+    calls = ("decision_function", "match")
 
     def test(self, model: Any) -> Outcome:
-        if not hasattr(model, "decision_function"):
-            return ranked(*subject_scores(model, self.train, self.probes), self.probes)
-        return ranked(model.classes_, _finite(model.decision_function(self.probes)), self.probes)
+        gallery = None if hasattr(model, "decision_function") else self.train
+        return ranked(*subject_scores(model, self.probes, gallery), self.probes)
 
     def validation(self, rng: np.random.Generator) -> "Identification":
         """Hold out a third of each subject's sets, or the last third of an only set's frames."""
@@ -135,7 +127,7 @@ class Matching(Trial):
     probes: Sets
 
     task = "matching"
-    calls = ("match", "score_pairs")
+    calls = ("match",)
 
     @classmethod
     def of(cls, train: Sets, test: Sets, rng: np.random.Generator) -> "Matching":
@@ -149,7 +141,7 @@ class Matching(Trial):
         return cls(train, test.take(enrolled), test.take(probes))
 
     def test(self, model: Any) -> Outcome:
-        return ranked(*subject_scores(model, self.gallery, self.probes), self.probes)
+        return ranked(*subject_scores(model, self.probes, self.gallery), self.probes)
 
     def validation(self, rng: np.random.Generator) -> "Matching":
         held = hold_out_subjects(self.train, rng)
@@ -217,7 +209,9 @@ class Verification(Trial):
         return {**extras, "verification": {"threshold": threshold, "far": far, "pairs": len(pairs)}}
 
     def test(self, model: Any) -> Outcome:
+        started = time.perf_counter()
         model.fitted_ = model.fitted | self.calibrate(model)
+        calibrating = time.perf_counter() - started
         scores, accepted = verification.verify(model, self.test_sets, self.pairs.sets)
         scores, same = _finite(scores), self.pairs.same
         metrics = {
@@ -227,7 +221,8 @@ class Verification(Trial):
         }
         probe, other = self.test_sets.names[self.pairs.sets.T]
         items = {"probe": probe, "other": other, "same": same, "score": scores}
-        return Outcome(metrics, {**items, "accepted": np.asarray(accepted)})
+        items["accepted"] = np.asarray(accepted)
+        return Outcome(metrics, items, calibration_seconds=calibrating)
 
     def validation(self, rng: np.random.Generator) -> "Verification":
         """Test on one group of the calibration pairs, or on pairs of held-out training people."""

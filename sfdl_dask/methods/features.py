@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods.descriptors import DESCRIPTORS
 from sfdl_dask.methods.memo import rows_of
-from sfdl_dask.runtime.allocator import reuse_freed_memory
 from sfdl_dask.runtime.threads import one_blas_thread
 
 LONGEST_SIDE = 1024
@@ -44,6 +44,10 @@ class Features:
         features.check(sets)
         return features
 
+    def saved(self) -> dict[str, Any]:
+        """The JSON values that a model holds, and `Features(**saved)` takes."""
+        return {"descriptor": self.descriptor, "shape": list(self.shape)}
+
     @property
     def width(self) -> int:
         """The length of a row."""
@@ -72,7 +76,6 @@ class Features:
 
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
-        reuse_freed_memory()
         return np.concatenate(rows_of(sets, self, self.describe))
 
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import as_sets
 from sfdl_dask.errors import InputError
+from sfdl_dask.methods import parameters as check
 from sfdl_dask.runtime.threads import one_blas_thread
 
 SHRINKAGE = 1.0  # added to the within-person scatter, in mean eigenvalues
@@ -97,15 +98,19 @@ def threshold_at_far(impostor_scores: np.ndarray, far: float) -> float:
     return float(np.sort(impostor_scores)[-place])
 
 
-def verify(model: Any, sets: Sets, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def verify(model: Any, sets: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray | None]:
     """The pairs' scores and, if the model is calibrated, whether each shows one person."""
     fitted = model.fitted
+    sets, pairs = check.pairs(as_sets(sets), pairs)
     if "sild_projection" in fitted:
         metric = Sild(fitted["sild_mean"], fitted["sild_projection"])
         scores = metric.score(model.signatures(sets), pairs)
     elif hasattr(model, "score_pairs"):
         scores = np.asarray(model.score_pairs(sets, pairs), np.float64)
     else:
-        raise InputError(f"The method {model.name} cannot compare pairs.")
+        raise InputError(
+            f"The method {model.name} cannot compare pairs. It matches videos to stills: "
+            "use `sfdl identify --gallery`."
+        )
     calibration = fitted.get("verification")
     return scores, scores > calibration["threshold"] if calibration else None

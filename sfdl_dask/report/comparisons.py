@@ -31,6 +31,10 @@ _VARIANTS = (
     "The first is one of several variants of its method. To choose it by this table is to choose "
     "on the test sets, which makes its figure optimistic."
 )
+_OPEN_SET = (
+    "A probe is right if it is named correctly and accepted. False accepts are the strangers who "
+    "were given a name, in %. Ranks, kinds of video and confusions ignore the threshold."
+)
 _MOST_TO_PAIR = 16
 _RANKS = (1, 5, 10, 20)
 
@@ -83,21 +87,24 @@ def ranking(experiment: Experiment) -> Table:
         place = experiment.places.get(row)
         gap = difference(row, leader) if leader and row is not leader else None
         marks = [row.mean, *row.folds.values()] if row.mean is not None else []
+        false_accepts = row.summary["metrics"].get("false_accept_rate")
         rows.append([
             Cell(str(place or MISSING)),
             name_cell(row, "" if detail in row.name else detail),
             accuracy_cell(row, n_folds, strong=place == 1),
             quote_cell(quoted.accuracy(row)),
+            Cell("" if false_accepts is None else percent(false_accepts)),
             Cell(marks=[(100 * mark - low) / (high - low) for mark in marks], series=row.name),
             Cell(signed(gap.mean), _interval(gap), gap.is_clear) if gap else Cell(),
             Cell(f"{gap.wins}–{gap.ties}–{gap.losses}") if gap and n_folds > 1 else Cell(),
         ])  # fmt: skip
     columns = [
-        Column("#"), _METHOD, Column("Accuracy"), _QUOTED,
+        Column("#"), _METHOD, Column("Accuracy"), _QUOTED, Column("False accepts"),
         Column("Folds and mean", "strip", (str(low), str(high))),
         Column("Difference to first"), Column("Won, tied, lost"),
     ]  # fmt: skip
     notes = [legend(experiment)] + ["All start from the paper's preset."] * all_paper
+    notes += [_OPEN_SET] * bool(experiment.far)
     if leader and len(rows) > 1:
         notes += _pairing_notes(experiment.ranking)
     if len(experiment.places) < len(rows):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.store import is_store, open_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.report.charts import data_url
@@ -82,7 +82,7 @@ def mistakes(experiment: Experiment, stores: Sequence[Location]) -> list[Mistake
 
     def example(subject: str, probe: str) -> Strip:
         others = np.flatnonzero((sets.subjects == subject) & (sets.names != probe))
-        still_first = others[np.argmax(sets.scenarios[others] == "still")]
+        still_first = others[np.argmax(sets.scenarios[others] == STILL)]
         return _strip(subject, sets, int(still_first), _EXAMPLE_FRAMES)
 
     shown = []

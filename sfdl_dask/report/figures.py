@@ -145,7 +145,7 @@ def parameter_curves(grid: Grid) -> Iterator[Chart]:
             if joined and 2 * len(own) <= len(grid.complete):
                 lines.append(Line(at, list(map(np.mean, means)), Style()))
                 note += " The line averages over the other parameters."
-        image = draw(lines, x, f"{measure(grid.experiment)} (%)")
+        image = draw(lines, x, f"{grid.measure} (%)")
         yield Chart(
             f"{'Test' if grid.on_test else 'Validation'} accuracy against {name}", image, note
         )

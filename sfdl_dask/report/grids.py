@@ -71,6 +71,10 @@ class Grid:
         return "exploratory" if self.on_test else "validation"
 
     @property
+    def measure(self) -> str:
+        return measure(self.experiment, on_validation=not self.on_test)
+
+    @property
     def caveat(self) -> str:
         return EXPLORATORY if self.on_test else _VALIDATION
 
@@ -108,7 +112,7 @@ def points(grid: Grid) -> Table:
         for row in rows
     ]
     columns = [*map(Column, grid.axes), Column("Accuracy"), Column("Training (s)")]
-    notes = [f"{measure(grid.experiment)} in %, mean ± standard deviation over folds."]
+    notes = [f"{grid.measure} in %, mean ± standard deviation over folds."]
     first = grid.rows[0]
     fixed = [f"{k}={as_text(v)}" for k, v in first.given.items() if k not in grid.axes]
     common = ["paper's preset"] * bool(first.summary["preset"]) + fixed
@@ -144,7 +148,7 @@ def heat_maps(grid: Grid) -> Iterator[Table]:
             *(Column(x, "shaded") for x in xs.values()),
         ]
         others = " and the other parameters" if len(grid.axes) > 2 else ""
-        note = f"{measure(grid.experiment)} in %, mean over folds{others}."
+        note = f"{grid.measure} in %, mean over folds{others}."
         yield grid.table(f"{down} and {across}", columns, lines, note)
 
 

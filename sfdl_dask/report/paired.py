@@ -55,7 +55,7 @@ def margin(gaps: np.ndarray, folds: np.ndarray, people: np.ndarray) -> float | N
     return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
 
 
-def _tests(row: Row, folds: list[int]) -> tuple[np.ndarray, ...]:
+def outcomes(row: Row, folds: list[int]) -> tuple[np.ndarray, ...]:
     """For each test in these folds: 1 if it is right, its fold, and whom it tests."""
     if row.summary["task"] == "verification":
         same, people = row.values("same"), row.values("probe")
@@ -63,6 +63,8 @@ def _tests(row: Row, folds: list[int]) -> tuple[np.ndarray, ...]:
     else:
         rank, people = row.values("rank"), row.values("subject")
         tested, right = rank > 0, rank == 1
+        if row.summary["far"]:
+            right &= row.values("accepted") == 1
     fold = np.broadcast_to(row.values("fold")[:, None], tested.shape)
     tested &= np.isin(row.values("fold"), folds)[:, None]
     return right[tested].astype(float), fold[tested], people[tested]
@@ -72,7 +74,7 @@ def difference(row: Row, other: Row) -> Difference | None:
     """`row` less `other`, over the folds that both have finished."""
     if not (shared := sorted(row.folds.keys() & other.folds.keys())):
         return None
-    (ours, folds, people), (theirs, _, _) = _tests(row, shared), _tests(other, shared)
+    (ours, folds, people), (theirs, _, _) = outcomes(row, shared), outcomes(other, shared)
     gaps = np.array([row.folds[fold] - other.folds[fold] for fold in shared])
     wins, ties, losses = (int(np.sum(np.sign(gaps) == sign)) for sign in (1, 0, -1))
     return Difference(float(gaps.mean()), margin(ours - theirs, folds, people), wins, ties, losses)

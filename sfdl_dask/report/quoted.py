@@ -91,7 +91,9 @@ def _changes(row: Row) -> dict[str, Any] | None:
     if row.summary["selected"] or row.summary["exploratory"] or name not in METHODS:
         return None
     sild = name == "sfdl" and data_set == "ytf"
-    if row.condition.max_frames or sild != (row.summary["scoring"] == "sild"):
+    if row.condition.max_frames or row.summary["far"]:
+        return None
+    if sild != (row.summary["scoring"] == "sild"):
         return None
     published = build(name, "paper", PUBLISHED[data_set].parameters.get(name))
     paper = json.loads(json.dumps(published.get_params()))  # as results hold them

@@ -94,6 +94,11 @@ class Experiment:
         return self.group["task"]
 
     @property
+    def far(self) -> float | None:
+        """The false accept rate that an open-set test aims at."""
+        return self.group.get("far")
+
+    @property
     def departures(self) -> list[str]:
         return list(dict.fromkeys(d for row in self.rows for d in row.summary["departures"]))
 
@@ -194,8 +199,8 @@ def _rows(groups: list[Record], records: dict[str, Record], role: str) -> list[R
 
 
 def _title_apart(experiments: list[Experiment]) -> None:
-    """Experiments on stores of one name gain whatever tells them apart."""
-    marks: dict[Experiment, list[str]] = {experiment: [] for experiment in experiments}
+    """Open-set tests say so. Experiments on stores of one name gain what tells them apart."""
+    marks = {e: [f"open set, FAR {100 * e.far:g}%"] if e.far else [] for e in experiments}
     for word, key in (("", "protocol"), ("seed ", "seed"), ("splits ", "design")):
         for alike in grouped(experiments, lambda e: (e.title, *marks[e])).values():
             if len({experiment.group[key] for experiment in alike}) > 1:

@@ -105,7 +105,9 @@ def accuracy_cell(row: Row | None, n_folds: int, *, strong: bool = False) -> Cel
     return Cell(percent(row.mean), f"{spread} {shortfall(row, n_folds)}".strip(), strong)
 
 
-def measure(experiment: Experiment) -> str:
+def measure(experiment: Experiment, *, on_validation: bool = False) -> str:
+    if experiment.far and not on_validation:  # validation has no strangers
+        return "Detection and identification rate"
     return "Verification accuracy" if experiment.task == "verification" else "Rank-1 accuracy"
 
 

@@ -1,14 +1,12 @@
 """Tables as Markdown, LaTeX and CSV, in which names from the user's data stay text."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any
 
 from sfdl_dask.errors import printable
-from sfdl_dask.evaluation.export import spreadsheet_text
+from sfdl_dask.evaluation.export import csv_text
 from sfdl_dask.report import comparisons, grids, quoted
 from sfdl_dask.report.paired import difference
 from sfdl_dask.report.rows import Experiment, Row
@@ -131,6 +129,7 @@ def _record(experiment: Experiment, row: Row) -> dict[str, Any]:
         "method": row.name,
         "estimator": row.group["estimator"],
         **{name: summary[name] for name in labels},
+        "far": _in_percent(summary["far"]),
         "place": experiment.places.get(row),
         "accuracy": _in_percent(row.mean),
         **{name: _in_percent(summary[name]) for name in ("std", "standard_error")},
@@ -147,10 +146,7 @@ def _record(experiment: Experiment, row: Row) -> dict[str, Any]:
 
 
 def spreadsheet(experiments: Sequence[Experiment]) -> str:
-    """One line for each row of every table. Excel needs the byte-order mark to read UTF-8."""
+    """One line for each row of every table."""
     records = [_record(experiment, row) for experiment in experiments for row in experiment.rows]
     names = dict.fromkeys(name for record in records for name in record)
-    text = io.StringIO()
-    lines = (names, *(map(record.get, names) for record in records))
-    csv.writer(text).writerows(map(spreadsheet_text, line) for line in lines)
-    return "\ufeff" + text.getvalue()
+    return csv_text([names, *(map(record.get, names) for record in records)])

@@ -4,9 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-import fsspec
-
 from sfdl_dask.errors import InputError, require
+from sfdl_dask.evaluation.export import holds_other_content
 from sfdl_dask.report import text
 from sfdl_dask.report.rows import read_experiments
 from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
@@ -26,16 +25,11 @@ def check_destination(out: Location, *, overwrite: bool = False) -> None:
         raise InputError(f"The report's name must end in .html, .md, .tex or .csv; got {shown}.")
     if _suffix(out) in _PAGE:
         require("matplotlib", "report")
-    fs, path = fsspec.url_to_fs(locate(out))
-    if fs.isdir(path):
-        raise InputError(f"{shown} is a folder. The report needs a file's name.")
-    if fs.exists(path) and not overwrite:
-        head = fs.head(path, 80)
-        if head and not any(mark.encode() in head for mark in (text.SIGNATURE, text.CSV_START)):
-            raise InputError(
-                f"{shown} exists and is not a report. Choose another name, or use "
-                "`sfdl report --overwrite`."
-            )
+    if holds_other_content(out, (text.SIGNATURE, text.CSV_START)) and not overwrite:
+        raise InputError(
+            f"{shown} exists and is not a report. Choose another name, or use "
+            "`sfdl report --overwrite`."
+        )
 
 
 def _listed(locations: Location | Sequence[Location]) -> list[Location]:

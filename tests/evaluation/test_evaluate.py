@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sfdl_dask.data.sets import as_sets
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation.design import Design
 from sfdl_dask.evaluation.folder import ResultsFolder
+from sfdl_dask.evaluation.trials import Verification
 
 SMALL = {"n_atoms": 3, "n_components": 12, "max_iter": 2}
 
@@ -106,12 +108,15 @@ def test_a_stores_own_protocol_parameters_and_departures(tmp_path):
     assert Design.of(as_sets(sets), protocol="mobo").estimator("sfdl", "paper").n_atoms == 25
 
 
+@pytest.mark.parametrize("shared_folder", [False, True])
 def test_an_interrupted_command_continues_and_then_tidies_up(
-    sfdl, scripted, clips, tmp_path, monkeypatch
+    sfdl, scripted, clips, tmp_path, monkeypatch, shared_folder
 ):
     (here := tmp_path / "here").mkdir()
-    monkeypatch.chdir(here)
-    command = "evaluate", clips, "--method", "scripted", "--set", f"log={scripted.log}"
+    (here / "notes.txt").write_text("")
+    command = ["evaluate", clips, "--method", "scripted", "--set", f"log={scripted.log}"]
+    command += ["--checkpoint", here] * shared_folder
+    monkeypatch.chdir(tmp_path if shared_folder else here)
     saving = ResultsFolder.save_cell
 
     def save_one(folder, record):
@@ -122,6 +127,29 @@ def test_an_interrupted_command_continues_and_then_tidies_up(
     with monkeypatch.context() as patch:
         patch.setattr(ResultsFolder, "save_cell", save_one)
         assert sfdl(*command).status == 75
+    assert sfdl(*command, "--time-limit", "soon").status == 2  # a typing error loses no fold
     resumed = sfdl(*command)
     assert resumed.status == 0 and "1/3 already done" in resumed.err
-    assert not any(here.iterdir())
+    assert [path.name for path in here.iterdir()] == ["notes.txt"]
+
+
+def test_setting_a_threshold_counts_as_training_time(monkeypatch):
+    now, calibrate = [0.0], Verification.calibrate
+
+    def slowly(*args):
+        now[0] += 100
+        return calibrate(*args)
+
+    monkeypatch.setattr(Verification, "calibrate", slowly)
+    for module in ("steps", "trials"):
+        clock = SimpleNamespace(perf_counter=lambda: now[0])
+        monkeypatch.setattr(f"sfdl_dask.evaluation.{module}.time", clock)
+    cell = evaluate(Scripted(), people([3] * 12), protocol="ytf", fold=0)
+    assert (cell.train_seconds.item(), cell.test_seconds.item()) == (100, 0)
+
+
+def test_a_parameter_that_results_cannot_hold_is_named(sfdl, clips):
+    with pytest.raises(InputError, match="random_state must be"):
+        evaluate(SFDL(random_state=np.random.RandomState(0)), clips)
+    refused = sfdl("evaluate", clips, "--set", "n_atoms=2020-01-01")
+    assert refused.status == 2 and "n_atoms must be" in refused.err

@@ -142,6 +142,13 @@ def test_a_list_without_folds_trains_on_the_other_people(tmp_path):
     assert not subjects(trial.test_sets) & subjects(inner.test_sets)
 
 
+def test_labels_that_contradict_the_subjects_are_used_and_counted(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("first,second,same\n0,1,0\n0,2,1\n0,3,1\n1,4,0")
+    design = Design.of(people([3] * 16), pairs=path)
+    assert design.trial(0).pairs.same.tolist() == [False, True, True, False]
+    assert "The labels of 2 pairs contradict" in design.departures[0]
+
+
 def test_a_list_that_covers_everybody_keeps_test_sets_out_and_says_so(tmp_path):
     sets = people([8] * 9)
     listed = draw_pairs(sets, np.arange(len(sets)), 60, 60, np.random.default_rng(0))

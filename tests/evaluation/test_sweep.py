@@ -193,10 +193,16 @@ def test_csv_has_every_cell_and_no_formula(scripted, sfdl, clips, tmp_path):
     file = tmp_path / "grid.toml"
     file.write_text(f"stores = '{clips}'\n[[method]]\nname = 'scripted'\nlabel = '=1+1'")
     assert sfdl("sweep", file, tmp_path / "out", "--csv", tmp_path / "cells.csv").status == 0
-    lines = list(csv.DictReader((tmp_path / "cells.csv").read_text().splitlines()))
+    lines = list(csv.DictReader((tmp_path / "cells.csv").read_text("utf-8-sig").splitlines()))
     cells = open_results(tmp_path / "out")
     assert [float(line["accuracy"]) for line in lines] == values(cells.accuracy)
     assert {line["method"] for line in lines} == {"'=1+1"}
+    assert sfdl("sweep", file, tmp_path / "out", "--csv", tmp_path / "cells.csv").status == 0
+
+    (pairs := tmp_path / "pairs.csv").write_text("first,second\n")
+    for other in (pairs, tmp_path):
+        assert sfdl("sweep", file, tmp_path / "unused", "--csv", other).status == 2
+    assert pairs.read_text() == "first,second\n" and not (tmp_path / "unused").exists()
 
 
 def test_parameters_are_coordinates(scripted, clips, tmp_path):

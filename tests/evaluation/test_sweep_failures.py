@@ -6,12 +6,15 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from uuid import uuid4
 
 import dask
+import fsspec
 import pytest
 from scripted_methods import Scripted
 
 from sfdl_dask import open_results, sweep
+from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation import steps
 from sfdl_dask.runtime.cluster import local_cluster
 
@@ -95,6 +98,28 @@ def test_sigterm_leaves_fits_inside_tasks_resumable(clips, tmp_path, monkeypatch
     assert same_figures(sweep(file, out), undisturbed)
     assert len(reported) <= 2 * 61 - reached
     assert not any(out.glob("checkpoints/*"))
+
+
+def test_a_fit_resumes_from_results_that_are_not_on_a_disk(clips, tmp_path, monkeypatch):
+    file = write_sweep(tmp_path, clips, "max_iter = [2, 6]", folds="[0]")
+    undisturbed, out = sweep(file, tmp_path / "undisturbed"), f"memory://{uuid4().hex}"
+    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+
+    def stop(_, done, *__):
+        if done == 4:
+            raise Interrupted
+
+    monkeypatch.setattr("sfdl_dask.methods.sfdl.solver.report", stop)
+    with pytest.raises(Interrupted):
+        sweep(file, out)
+    assert (open_results(out).done, open_results(out).missing) == (1, 1)
+
+    reported = []
+    monkeypatch.setattr(
+        "sfdl_dask.methods.sfdl.solver.report", lambda _, done, *__: reported.append(done)
+    )
+    assert same_figures(sweep(file, out), undisturbed) and reported == [4, 5, 6]
+    assert not fsspec.filesystem("memory").find(f"{out}/checkpoints")
 
 
 def test_two_jobs_on_one_folder_agree(clips, tmp_path, monkeypatch):

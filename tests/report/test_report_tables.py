@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from sfdl_dask import InputError, sweep, write_report
 from sfdl_dask.report import figures
 from sfdl_dask.report.page import verdict
-from sfdl_dask.report.paired import difference, margin
+from sfdl_dask.report.paired import difference, margin, outcomes
 from sfdl_dask.report.rows import read_experiments
 
 DEPARTURE = "The people are made up."
@@ -261,6 +261,23 @@ def test_verification_figures_and_the_mean_roc(run, report, tmp_path):
     rates = np.linspace(0, 1, 4001)
     curve = figures.mean_roc(read_experiments([tmp_path / "results"])[0].leader, rates)
     assert np.trapezoid(curve, rates) == pytest.approx(auc, abs=1e-3)
+
+
+def test_an_open_set_probe_is_right_only_if_it_is_also_accepted(run, report, tmp_path):
+    cells = run(far=["none", 0.1], folds=[0, 1])
+    document, table = report(), "people (open set, FAR 10%): Ranking"
+    assert "False accepts" not in document.tables["people: Ranking"][0]
+    assert "Detection and identification rate in %" in document.text
+    rates = cells.isel(cell=cells.far > 0).false_accept_rate.groupby("method").mean()
+    shown = document.column(table, "False accepts")
+    assert sorted(shown) == sorted(f"{100 * rate:.2f}" for rate in rates.to_numpy())
+    assert pd.read_csv(report(suffix=".csv")).far.fillna(0).tolist() == [0, 0, 0, 10, 10, 10]
+
+    _, opened = read_experiments([tmp_path / "results"])
+    assert any(row.mean < row.summary["cmc"][0] for row in opened.rows)
+    for row in opened.rows:
+        right, folds, _ = outcomes(row, [0, 1])
+        assert {fold: right[folds == fold].mean() for fold in (0, 1)} == row.folds
 
 
 def test_confusions_count_every_probe(run, tmp_path):

@@ -25,7 +25,7 @@ def study(name):
 def stores(tmp_path_factory):
     """Simulated stores. Those named after a data set claim to be it."""
     folder, small = tmp_path_factory.mktemp("stores"), {"frames": 4, "size": (12, 12), "splits": 1}
-    clips = as_sets(simulate(folder / "clips.zarr", subjects=4, clips=3, **small))
+    clips = as_sets(simulate(folder / "clips.zarr", subjects=5, clips=3, **small))
     stills = simulate(folder / "stills.zarr", subjects=12, clips=4, stills=True, **small)
     for name in ("honda", "mobo", "ytc"):
         store_of(folder / f"{name}.zarr", clips, name)
@@ -126,6 +126,7 @@ def test_another_experiment_gets_no_quote(beside):
         ("comparison", "clips", {"protocol": "ytc"}),
         ("comparison", "ytc", {"protocol": "honda"}),
         ("comparison", "ytc", {"max_frames": 3}),
+        ("simultaneous", "ytc", {"far": 0.3}),
         ("simultaneous", "ytf", {"scoring": "own"}),
         ("iterations", "ytc", {}),
         ("feature-dimension", "ytc", {"select": "inner"}),

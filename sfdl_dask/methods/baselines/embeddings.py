@@ -5,7 +5,7 @@ frames, the scatter is ½ Σ wᵢⱼ (xᵢ − xⱼ)(xᵢ − xⱼ)ᵀ.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from sfdl_dask.data.sets import STILL
 from sfdl_dask.kernels.scatters import (
     class_scatters,
     discriminants,
@@ -24,7 +25,6 @@ from sfdl_dask.methods.blocks import Blocks
 from sfdl_dask.methods.features import Features
 from sfdl_dask.runtime.tasks import Node, add, compute, share, task, tree
 
-STILL = "still"
 _FRAMES_FOR_A_TASK = 1024
 
 Scatters = tuple[np.ndarray, np.ndarray]
@@ -228,7 +228,7 @@ def embed(
         directions *= np.sqrt(np.abs((directions @ scatters[0] * directions).sum(1, keepdims=True)))
     maps = directions.reshape(len(directions), -1, len(components)).swapaxes(0, 1)
     return {
-        "features": asdict(features) | {"shape": list(features.shape)},
+        "features": features.saved(),
         "mean": mean,
         "projections": maps.astype(np.float32) @ components,
         "pooling": pooling,

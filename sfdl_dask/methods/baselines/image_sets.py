@@ -115,7 +115,7 @@ class KernelMethod(HalvingMethod):
     """Maps a set to a point by its kernel values against the training sets."""
 
     @staticmethod
-    def _embed(fitted: Fitted, compared: np.ndarray) -> np.ndarray:
+    def _embed(fitted: Fitted, compared: np.ndarray, /) -> np.ndarray:
         raise NotImplementedError
 
     def _kernel(self, gallery: Stage) -> Stage:

@@ -13,9 +13,7 @@ from sfdl_dask.kernels.scatters import (
     pair_scatter,
     squared_distances,
 )
-from sfdl_dask.methods.baselines.geometries import (
-    Geometry,
-)
+from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.learning import Fitted, keep
 from sfdl_dask.methods.baselines.pairwise import Gallery, all_pairs, blocks
 

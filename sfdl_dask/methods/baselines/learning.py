@@ -7,11 +7,7 @@ import numpy as np
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels import angles
-from sfdl_dask.kernels.scatters import (
-    discriminants,
-    group_means,
-    pair_scatter,
-)
+from sfdl_dask.kernels.scatters import discriminants, group_means, pair_scatter
 from sfdl_dask.methods.baselines.geometries import (
     MappedPatches,
     MappedSubspaces,
@@ -33,8 +29,7 @@ _ALIGNMENTS_FOR_A_TASK = 4096
 
 def keep(gallery: Gallery, *, features: Features, geometry: Any) -> Fitted:
     """A model that is its gallery."""
-    described = asdict(features) | {"shape": list(features.shape)}
-    return {"features": described, "geometry": asdict(geometry), **gallery.arrays()}
+    return {"features": features.saved(), "geometry": asdict(geometry), **gallery.arrays()}
 
 
 def join_dictionaries(gallery: Gallery, **settings: Any) -> Fitted:

@@ -111,7 +111,8 @@ class MDA(SetMethod):
         return geometries.Patches(*_patch_settings(self))
 
     def _plan(self, sets: Sets) -> Stage:
-        settings = self._settings(sets) | {
+        settings = self._settings(sets)
+        settings |= {
             "n_components": check.whole("n_components", self.n_components),
             "n_rivals": check.whole("n_rivals", self.n_rivals),
             "shrinkage": check.number("shrinkage", self.shrinkage, positive=True),

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.baselines import embeddings
-from sfdl_dask.methods.baselines.embeddings import STILL, Criterion
+from sfdl_dask.methods.baselines.embeddings import Criterion
 from sfdl_dask.methods.baselines.geometries import Directions
 from sfdl_dask.methods.baselines.pairwise import all_pairs, some_pairs, summarized
 from sfdl_dask.methods.blocks import descriptor_stage
