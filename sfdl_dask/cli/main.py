@@ -2,10 +2,12 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
+from sfdl_dask import __version__
+from sfdl_dask.cli.collector import collect_rarely
 from sfdl_dask.cli.output import note
 from sfdl_dask.errors import InputError
 
@@ -25,17 +27,29 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sfdl_dask {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Face recognition from image sets and video, trained on Dask."""
 
 
 for _name in COMMANDS:
-    if find_spec(f"sfdl_dask.cli.{_name}"):
-        app.command()(getattr(import_module(f"sfdl_dask.cli.{_name}"), _name))
+    _command = getattr(import_module(f"sfdl_dask.cli.{_name}"), _name)
+    app.command(short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
 
 
 def main(args: list[str] | None = None) -> None:
+    if args is None:  # the process is ours
+        collect_rarely()
     try:
         app(args, prog_name="sfdl")
     except (InputError, OSError) as error:

@@ -33,24 +33,38 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Show `runtime.progress` reports: as bars on a terminal, as lines in a log."""
+    with _bars() if sys.stderr.isatty() else watching(_log_line):
+        yield
+
+
+def _line(label: str, done: int, total: int | None, detail: str) -> str:
+    return printable(f"{label} {done}/{total} {detail}" if total else f"{label}: {detail}").rstrip()
+
+
+def _log_line(label: str, done: int, total: int | None, detail: str) -> None:
+    if total and (total > 1 or detail) and (done == total or done % (1 + total // 50) == 0):
+        note(_line(label, done, total, detail))
+
+
+@contextmanager
+def _bars() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True)
     text = TextColumn("{task.fields[text]}", markup=False)
     bars = Progress(
-        BarColumn(20), TimeElapsedColumn(), text, console=console, redirect_stdout=False,
-        transient=True, disable=not console.is_terminal,
+        BarColumn(20), TimeElapsedColumn(), text, console=Console(stderr=True),
+        redirect_stdout=False, transient=True,
     )  # fmt: skip
     shown: dict[str, TaskID] = {}
 
     def show(label: str, done: int, total: int | None, detail: str) -> None:
-        line = printable(f"{label} {done}/{total} {detail}" if total else f"{label}: {detail}")
+        line = _line(label, done, total, detail)
         if label not in shown:
-            shown[label] = bars.add_task(label, text=line)
+            for over in [bar for bar in bars.tasks if bar.finished or bar.total is None]:
+                bars.remove_task(shown.pop(over.description))
+            shown[label] = bars.add_task(label, total=total, text=line)
         bars.update(shown[label], completed=done, total=total, text=line)
-        if not console.is_terminal and total and (done == total or done % (1 + total // 50) == 0):
-            note(line.rstrip())
 
     with bars, watching(show):
         yield

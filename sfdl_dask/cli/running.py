@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sfdl_dask.cli.collector import collect_as_usual
 from sfdl_dask.cli.output import progress_bars
 from sfdl_dask.errors import InputError, Interrupted
 
@@ -52,4 +53,5 @@ def running(
         raise InputError("Give only one of --workers, --scheduler and --cluster.")
     seconds = None if time_limit is None else parse_duration(time_limit)
     with _interruptible(seconds), connect(workers, scheduler, cluster), progress_bars():
+        collect_as_usual()
         yield

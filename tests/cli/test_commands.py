@@ -1,0 +1,71 @@
+"""The commands from end to end, and what a user sees of them."""
+
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from sfdl_dask import InputError, __version__, load_model, open_sets
+from sfdl_dask.cli.output import progress_bars
+from sfdl_dask.data.sets import as_sets
+from sfdl_dask.runtime.progress import report
+
+
+def test_the_demo_keeps_a_store_and_a_model_that_work(sfdl, tmp_path):
+    ran = sfdl("demo", "--keep", tmp_path, "--json")
+    assert ran.status == 0, ran.err
+    assert json.loads(ran.out)["mean"] > 0.9 and "J = " in ran.err
+    assert load_model(tmp_path / "model.zarr").score(tmp_path / "faces.zarr") > 0.9
+    assert sfdl("demo", "--keep", tmp_path).status == 2
+
+
+@pytest.mark.parametrize(("name", "least"), [("pie", 0.8), ("eth80", 0.8)])
+def test_a_trained_fold_identifies_as_evaluate_reports(name, least, workload, sfdl, tmp_path):
+    def run(*args):
+        ran = sfdl(*args, "--json")
+        assert ran.status == 0, ran.err
+        return json.loads(ran.out)
+
+    arrays, store, model = workload(name), tmp_path / "store.zarr", tmp_path / "model.zarr"
+    np.savez(tmp_path / "sets.npz", **arrays)
+    assert run("ingest", tmp_path / "sets.npz", store)["frames"] == len(arrays["frames"])
+    run("train", store, model, "--fold", 0)
+    named = np.array([found["subject"] for found in run("identify", model, store)])
+    right = (named == open_sets(store)["subject"].values)[~arrays["splits"][0]].mean()
+    assert right > least
+    assert run("evaluate", store, "--fold", 0)["folds"] == [pytest.approx(right)]
+
+
+def test_help_is_whole_and_imports_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "sfdl_dask", "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "..." not in ran.stdout.partition("Commands:")[2] and "identify" in ran.stdout
+    imported = {line.split()[-1] for line in ran.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"numpy", "dask", "fsspec"}
+
+
+def test_version(sfdl):
+    assert sfdl("--version").out == f"sfdl_dask {__version__}\n"
+
+
+def test_a_terminal_shows_the_bars_of_running_work_only(monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bars():
+        report("fit", 1, None, "start")
+        report("SFDL", 3, 3, "J = 1")
+        report("cells", 1, 5)
+        report("SFDL", 1, 3, "J = [2]")
+        screen.seek(0), screen.truncate()
+    last = screen.getvalue()
+    assert "cells 1/5" in last and "SFDL 1/3 J = [2]" in last and "fit" not in last
+
+
+def test_paths_in_place_of_frames_are_pointed_to_the_reader():
+    with pytest.raises(InputError, match="read_probes"):
+        as_sets(["unknown.mp4"])
