@@ -8,9 +8,7 @@ Without an address it starts two local workers. Other workers must see the worki
 import sys
 import tempfile
 
-from sfdl_dask import open_results, simulate, sweep
-from sfdl_dask.evaluation.summary import summarize
-from sfdl_dask.runtime.cluster import connect
+from sfdl_dask import connect, open_results, simulate, summarize, sweep
 
 
 def main(folder):

@@ -6,22 +6,29 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line and the workers load only what they run.
+# __init__.pyi shows the same names to type checkers and editors.
 _HOMES = {
     "InputError": "errors",
     "SDA": "methods.sda.estimator",
     "SFDL": "methods.sfdl.estimator",
+    "calibrate": "evaluation.calibration",
     "calibrate_on_strangers": "evaluation.open_set",
     "calibrate_open_set": "evaluation.open_set",
     "checkpointing": "runtime.checkpoints",
+    "connect": "runtime.cluster",
     "evaluate": "evaluation.evaluate",
     "identify": "methods.open_set",
     "ingest": "data.ingest",
     "load_model": "methods.persistence",
     "open_results": "evaluation.results",
     "open_sets": "data.dataset",
+    "read_probes": "data.probes",
     "simulate": "data.simulate",
     "sparse_code": "methods.lasso",
+    "summarize": "evaluation.summary",
     "sweep": "evaluation.sweep",
+    "to_csv": "evaluation.export",
+    "verify": "methods.verification",
     "write_report": "report.write",
 }
 __all__ = list(_HOMES)
