@@ -1,0 +1,96 @@
+"""The package as a stranger gets it: built, installed elsewhere, with its declared dependencies.
+
+    pytest -m slow tests/test_installation.py
+
+It needs uv and a package index. A Python that uv does not find on PATH is skipped.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from media import faces, save, scene, write_video
+
+ROOT = Path(__file__).parents[1]
+NOBODY = 65534
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")]
+
+
+def uv(*args):
+    subprocess.run(["uv", "--quiet", "--no-python-downloads", *args], check=True)
+
+
+def set_folder_modes(root, mode):
+    for folder, _, _ in os.walk(root):
+        Path(folder).chmod(mode)
+
+
+@pytest.fixture
+def place():
+    """A folder that another user can enter, unlike pytest's own."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+def write_sources(home):
+    for person, frames in enumerate(faces()):
+        for i, face in enumerate(frames[:8]):
+            save(home / f"crops/p{person}/{i // 4}/{i}.png", face)
+        scenes = [scene((face, 90, 10, 96)) for face in frames]
+        write_video(home / f"videos/p{person}/take.mp4", scenes[:8])
+    write_video(home / "unknown.mp4", scenes[8:])
+    save(home / "unknown.png", frames[-1])
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("python", ["3.11", "3.13"])
+def test_an_ordinary_user_works_with_a_read_only_install(python, route, place):
+    if subprocess.run(["uv", "python", "find", "--no-project", python]).returncode:
+        pytest.skip(f"needs Python {python}")
+    env, home = place / "env", place / "home"
+    source = f"git+{ROOT.as_uri()}"
+    if route == "wheel":
+        uv("build", "--wheel", "--out-dir", place, ROOT)
+        source = next(place.glob("*.whl")).as_uri()
+    uv("venv", "--no-project", "--python", python, env)
+
+    def install(extras):
+        set_folder_modes(env, 0o755)
+        uv("pip", "install", "--compile-bytecode", "-p", env, f"sfdl_dask{extras} @ {source}")
+        set_folder_modes(env, 0o555)
+
+    def sfdl(*args, status=0):
+        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
+        ran = subprocess.run(
+            [env / "bin/sfdl", *args], cwd=home, env={"HOME": str(home), "PATH": os.defpath},
+            capture_output=True, text=True, **user,
+        )  # fmt: skip
+        assert ran.returncode == status, ran.stderr
+        assert "Traceback" not in ran.stderr and "Warning" not in ran.stderr, ran.stderr
+        return ran
+
+    def identify(model, probe):
+        compiled = sorted(home.rglob("*.nbc"))
+        (found,) = json.loads(sfdl("identify", model, probe, "--json").stdout)
+        assert compiled and sorted(home.rglob("*.nbc")) == compiled
+        return found["subject"]
+
+    write_sources(home)
+    home.chmod(0o777)
+    install("")
+    sfdl("ingest", "crops", "crops.zarr")
+    sfdl("train", "crops.zarr", "first.zarr")
+    assert identify("first.zarr", "unknown.png") == "p3"
+    assert json.loads(sfdl("demo", "--json").stdout)["mean"] > 0.9
+    assert "[video]" in sfdl("ingest", "videos", "faces.zarr", "--detect", status=2).stderr
+
+    install("[video]")
+    sfdl("ingest", "videos", "faces.zarr", "--detect")
+    sfdl("train", "faces.zarr", "second.zarr")
+    assert identify("second.zarr", "unknown.mp4") == "p3"
