@@ -27,10 +27,16 @@ def fit(sets, iterations=10):
     return SFDL.paper(n_atoms=35, max_iter=iterations, tol=0).fit(sets)
 
 
-def fit_on_workers(sets, workers):
-    with local_cluster(workers):
-        fit(sets, 1)  # imports, and compiled kernels from the disk
-        return timed(lambda: fit(sets), 5)[0]
+def fit_on_workers(sets, rounds=5):
+    """Median seconds on one worker and on two. They take turns, since a machine's speed drifts."""
+
+    def seconds(client, iterations=10):
+        with client.as_current():
+            return timed(lambda: fit(sets, iterations))[0]
+
+    with local_cluster(1) as one, local_cluster(CORES) as two:
+        seconds(one, 1), seconds(two, 1)  # imports, and compiled kernels from the disk
+        return np.median([(seconds(one), seconds(two)) for _ in range(rounds)], axis=0)
 
 
 def compare_coding(signals, dictionaries):
@@ -104,11 +110,8 @@ def main():
     verdict("  J/N", model.history_["objective"][-1] / len(frames), at_most=0.222)
 
     if {"train", "workers"} & set(args.only):
-        on_workers = fit_on_workers(training, CORES)
-        print(f"SFDL.paper() on two workers: {on_workers:.2f} s")
-    if "workers" in args.only:
-        on_one = fit_on_workers(training, 1)
-        print(f"SFDL.paper() on one worker: {on_one:.2f} s")
+        on_one, on_workers = fit_on_workers(training)
+        print(f"SFDL.paper() on one worker: {on_one:.2f} s, on two: {on_workers:.2f} s")
         verdict("  speed-up", on_one / on_workers, at_least=1.7)
     if "train" in args.only:
         theirs, dictionaries["SPAMS's"] = timed(lambda: spams_training(projected))

@@ -48,6 +48,9 @@ def check_destination(location: Location, *, overwrite: bool) -> None:
 def save_model(model: Method, location: Location, *, overwrite: bool = False) -> None:
     """Write the arrays beside any old ones, then switch to them with one small write."""
     arrays = {name: value for name, value in model.fitted.items() if isinstance(value, np.ndarray)}
+    params = model.get_params()
+    if isinstance(params.get("random_state"), np.random.RandomState):
+        params["random_state"] = None  # its draws are spent, and only a pickle could hold it
     check_destination(location, overwrite=overwrite)
     url = locate(location)
     if not is_model(url):
@@ -62,7 +65,7 @@ def save_model(model: Method, location: Location, *, overwrite: bool = False) ->
         {
             "written_by": __version__,
             "method": model.name,
-            "params": model.get_params(),
+            "params": params,
             "classes": model.classes_,
             "recipe": model.recipe_,
             "values": {name: value for name, value in model.fitted.items() if name not in arrays},

@@ -25,6 +25,22 @@ _PREFIX, _RECORD = "sfdl-fit-", "record.json"
 _settings: ContextVar[tuple[str, float, set[str]] | None] = ContextVar("checkpoints", default=None)
 
 
+class UnusableCheckpoint(InputError):
+    """A checkpoint's file is damaged or out of sight."""
+
+
+@contextmanager
+def _reading(url: str) -> Iterator[io.BytesIO]:
+    fs, path = fsspec.url_to_fs(url)
+    try:
+        yield io.BytesIO(fs.cat_file(path))
+    except (FileNotFoundError, BadZipFile, EOFError, ValueError) as error:
+        raise UnusableCheckpoint(
+            f"The checkpoint file {without_secrets(url)} is damaged, or this worker cannot see it. "
+            "Delete the checkpoint to start again, in a place that all workers share."
+        ) from error
+
+
 @contextmanager
 def checkpointing(location: Location, interval: float = 0) -> Iterator[set[str]]:
     """Fits inside resume from `location`, and save there at most every `interval` seconds.
@@ -59,15 +75,8 @@ def _write(arrays: dict[str, Any], url: str) -> None:
 
 
 def _read(url: str) -> dict[str, np.ndarray]:
-    fs, path = fsspec.url_to_fs(url)
-    try:
-        with np.load(io.BytesIO(fs.cat_file(path)), allow_pickle=False) as arrays:
-            return dict(arrays)
-    except (FileNotFoundError, BadZipFile, EOFError, ValueError) as error:
-        raise InputError(
-            f"The checkpoint file {without_secrets(url)} is damaged, or this worker cannot see it. "
-            "Delete the checkpoint to start again, in a place that all workers share."
-        ) from error
+    with _reading(url) as file, np.load(file, allow_pickle=False) as arrays:
+        return dict(arrays)
 
 
 class Checkpoints:
@@ -99,7 +108,7 @@ class Checkpoints:
         iteration = max((i for i in self._iterations() if after < i <= until), default=None)
         if iteration is None:
             return None
-        with fsspec.open(f"{self._url}/{iteration}/{_RECORD}") as file:
+        with _reading(f"{self._url}/{iteration}/{_RECORD}") as file:
             saved = json.load(file)
         return saved["record"], self._parts(iteration, saved["parts"])
 

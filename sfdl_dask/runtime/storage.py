@@ -15,13 +15,24 @@ import fsspec
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
+from sfdl_dask.errors import InputError, require
+
 Location = str | os.PathLike[str]
 
 
 def locate(location: Location) -> str:
     """A URL as it is, or an absolute path: workers have other working folders."""
     text = os.fspath(location)
-    return text.rstrip("/") if "://" in text else str(Path(text).expanduser().absolute())
+    if "://" not in text:
+        return str(Path(text).expanduser().absolute())
+    scheme = text.partition("://")[0].rpartition("::")[2]
+    if scheme in ("s3", "s3a"):
+        require("s3fs", "s3")
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except (ValueError, ImportError) as error:
+        raise InputError(f"{without_secrets(text)} cannot be opened: {error}") from error
+    return text.rstrip("/")
 
 
 def without_secrets(text: Location) -> str:

@@ -59,3 +59,14 @@ def test_a_newer_format_is_refused(model, tmp_path):
     (tmp_path / "zarr.json").write_text(json.dumps(root))
     with pytest.raises(InputError, match="Upgrade"):
         load_model(tmp_path)
+
+
+def test_a_model_with_a_generator_can_be_saved(tmp_path):
+    seeded = SFDL.paper(max_iter=1, init="random", random_state=np.random.RandomState(0))
+    seeded.fit(SETS, list("abc")).save(tmp_path)
+    np.testing.assert_array_equal(load_model(tmp_path).projection_, seeded.projection_)
+
+
+def test_a_mistyped_url_is_named_without_its_password(model):
+    with pytest.raises(InputError, match="s4://bucket/model cannot be opened"):
+        model.save("s4://me:secret@bucket/model")

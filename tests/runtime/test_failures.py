@@ -123,12 +123,13 @@ def test_a_fit_resumes_from_its_own_checkpoint_only(make, store, tmp_path):
         np.testing.assert_array_equal(resumed.fitted[name], value, err_msg=name)
 
 
-def test_a_damaged_checkpoint_is_named(store, tmp_path):
+@pytest.mark.parametrize("name", ["1.npz", "record.json"])
+def test_a_damaged_checkpoint_is_named(name, store, tmp_path):
     with checkpointing(tmp_path), at_iteration(2, interrupt), pytest.raises(KeyboardInterrupt):
         SFDL.paper(**SETTINGS).fit(store)
-    [part] = tmp_path.glob("*/2/1.npz")
-    part.write_bytes(part.read_bytes()[:-100])
-    with checkpointing(tmp_path), pytest.raises(InputError, match=r"1\.npz is damaged"):
+    [part] = tmp_path.glob(f"*/2/{name}")
+    part.write_bytes(part.read_bytes()[:-20])
+    with checkpointing(tmp_path), pytest.raises(InputError, match=f"{name} is damaged"):
         SFDL.paper(**SETTINGS).fit(store)
 
 
