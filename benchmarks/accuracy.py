@@ -2,7 +2,8 @@
 
 python benchmarks/accuracy.py {training,ablation,others,enrolment,open-set,pairs,speed} [NAME...]
 
-NAME picks workloads. Only `speed` is a timing and needs an idle machine.
+NAME picks workloads; for `pairs` it is a number of frames a set, for a smaller run.
+Only `speed` is a timing and needs an idle machine.
 """
 
 import argparse
@@ -107,7 +108,7 @@ def resized(side):
 
 
 def others(_):
-    """Data and conditions that no choice was made on, beside the paper's configuration."""
+    """Other people, light, sizes and set lengths, beside the paper's configuration."""
     pie, lfw = trials("pie")[::3], trials("lfw_sets")[::3]
     cases = {
         "Other LFW people": other_people(),
@@ -151,11 +152,13 @@ def open_sets(names):
         print(f"| {method.__name__} | `{name}` | {100 * far:g} | {accepted:.1f} | {named:.1f} |")
 
 
-def pairs(_):
+def pairs(names):
     """One fold of the YTF protocol on simulated video: the default's score against Eq. 17."""
     trial = Design.of(
         workload_store("ytf_shaped"), pairs=SHARED / "data/protocols/ytf_splits.txt", protocol="ytf"
     ).trial(0)
+    if names:
+        trial = trial.with_each(lambda sets: thinned(sets, int(names[0])))
     model = SFDL().fit(trial.train)
     default = 100 - 100 * trial.test(model).metrics["accuracy"]
     lists = (trial.calibration_sets, trial.calibration), (trial.test_sets, trial.pairs)

@@ -49,7 +49,7 @@ def _threshold(scores: np.ndarray, subjects: np.ndarray, far: float, share: floa
     order = np.argsort(-scores, kind="stable")
     above = np.cumsum(1 / counts[subject[order]])
     allowed = share * (far * (len(counts) + 1) - 1)
-    return float(scores[order][min(np.sum(above <= allowed + 1e-9), len(scores) - 1)])
+    return float(scores[order][min(int(np.sum(above <= allowed + 1e-9)), len(scores) - 1)])
 
 
 def _impostor_scores(scorer: Any, strangers: Sets, caps: list[int | None]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A light-invariant, mirror-symmetric descriptor: pooled codes of normalised 5×5 patches.
 
-Each patch is whitened and scaled to unit length, which removes the local brightness and contrast.
+Each patch is whitened and scaled to about unit length, which removes local brightness and contrast.
 Its code is its soft-thresholded product with fixed random filters (after Coates and Ng, 2011).
 Saved models depend on every constant here.
 """
@@ -13,8 +13,9 @@ from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.kernels.jit import kernel
 
 SIDE, PATCH, FILTERS, GRID = 48, 5, 128, 6
-THRESHOLD = 1.25  # in standard deviations of a filter's response
-FLOOR = 0.01  # added to each patch's length, as a share of the mean length
+THRESHOLD = 1.0  # in standard deviations of a filter's response
+FLOOR = 0.3  # of the mean length, added to each patch's, so that flat patches' noise stays small
+LEVELS = 32
 CELL = 4  # codes are summed in squares of this side, then pooled by Gaussian windows
 HALF = SIDE // 2 + CELL  # the columns that the left half's windows reach
 _BATCH = 64
@@ -78,13 +79,39 @@ def _cell_sums(halves: np.ndarray, whitening: np.ndarray, bank: np.ndarray) -> n
     return sums
 
 
+@kernel
+def _half_equalized(pixels: np.ndarray) -> np.ndarray:
+    """Each row through a tone curve whose slope is the square root of its histogram.
+
+    That opens up shadows and backlit faces, but amplifies a plain background less than
+    equalisation does.
+    """
+    toned = np.zeros(pixels.shape, np.float32)
+    for i in range(len(pixels)):
+        low, high = pixels[i].min(), pixels[i].max()
+        if low == high:
+            continue
+        places, counts = (pixels[i] - low) / (high - low) * LEVELS, np.zeros(LEVELS + 1)
+        for place in places:
+            level = min(int(place), LEVELS - 1)
+            counts[level] += level + 1 - place
+            counts[level + 1] += place - level
+        slopes = np.sqrt(counts[:-1] + counts[1:])
+        slopes /= slopes.sum()
+        tops = np.cumsum(slopes)
+        for j, place in enumerate(places):
+            level = min(int(place), LEVELS - 1)
+            toned[i, j] = tops[level] - slopes[level] * (level + 1 - place)
+    return toned
+
+
 def prepared(frames: np.ndarray) -> np.ndarray:
-    """48×48 frames with shadows lifted by a square root, and a border for the patches."""
-    light = frames.astype(np.float64) - frames.min(axis=(1, 2), keepdims=True)
-    top = light.max(axis=(1, 2), keepdims=True)
-    light = resize((light / np.where(top > 0, top, 1)).astype(np.float32), (SIDE, SIDE))
+    """48×48 frames with their tones evened out, and a border for the patches."""
+    toned = _half_equalized(frames.astype(np.float64, order="C").reshape(len(frames), -1))
     border = (PATCH // 2, PATCH // 2)
-    return np.pad(np.sqrt(light), ((0, 0), border, border), "edge")
+    return np.pad(
+        resize(toned.reshape(frames.shape), (SIDE, SIDE)), ((0, 0), border, border), "edge"
+    )
 
 
 def _left_half(padded: np.ndarray) -> np.ndarray:

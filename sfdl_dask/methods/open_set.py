@@ -74,8 +74,7 @@ def subject_scores(model: Any, probes: Sets, gallery: Sets | None) -> tuple[np.n
     if gallery is None:
         if not hasattr(model, "decision_function"):
             raise InputError(f"The method {model.name} matches against stills. Give a gallery.")
-        scores = model.decision_function(probes)
-        return model.classes_, scores
+        return model.classes_, model.decision_function(probes)
     if not hasattr(model, "match"):
         raise InputError(f"The method {model.name} knows its own subjects only, and no gallery.")
     if "" in (named := gallery.subjects.tolist()):

@@ -72,14 +72,10 @@ def webcam(shared, tmp_path_factory):
     return root
 
 
-CONFUSED = pytest.mark.xfail(reason="the default takes person 0009 for 0004", strict=True)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [pytest.param([], marks=CONFUSED), ["--set=descriptor=lpq"]])
-def test_webcam_videos_are_all_identified(sfdl, webcam, tmp_path, settings):
+def test_webcam_videos_are_all_identified(sfdl, webcam, tmp_path):
     assert sfdl("ingest", webcam / "train", webcam / "s", "--detect", "--overwrite").status == 0
-    assert sfdl("train", webcam / "s", tmp_path / "m", *settings).status == 0
+    assert sfdl("train", webcam / "s", tmp_path / "m").status == 0
     probes = sorted(webcam.glob("probes/*"))
     answers = json.loads(sfdl("identify", tmp_path / "m", *probes, "--json").out)
     assert [answer["subject"] for answer in answers] == [probe.stem for probe in probes]

@@ -153,7 +153,7 @@ def test_an_open_set_trial_keeps_its_strangers_from_the_model(matching):
     trial = open_set(Matching.of(known, crowd(30, first=50), rng) if matching else closed, 0.2, rng)
     enrolled = (trial.gallery if matching else trial.train).subjects
     stranger = ~np.isin(trial.probes.subjects, enrolled)
-    metrics, items, _ = trial.test(SFDL(n_atoms=3).fit(trial.train))
+    metrics, items, *_ = trial.test(SFDL(n_atoms=3).fit(trial.train))
     right = items["accepted"] & (items["predicted"] == items["subject"])
     assert stranger.mean() == 0.2 and metrics["accuracy"] == right[~stranger].mean() > 0.9
     assert metrics["false_accept_rate"] == items["accepted"][stranger].mean() < 0.6

@@ -45,15 +45,19 @@ def embedded(model, frames):
 
 def test_texture_equals_its_definition_patch_by_patch():
     frame = np.random.default_rng(0).integers(0, 256, (48, 48), np.uint8)
-    light = np.pad(np.sqrt(frame - frame.min(), dtype=float), 2, "edge")
+    frame = (frame / 16) ** 2
+    knots = np.linspace(frame.min(), frame.max(), 33)
+    counts = np.array([np.interp(frame, knots, tent).sum() for tent in np.eye(33)])
+    curve = np.cumsum([0, *np.sqrt(counts[:-1] + counts[1:])])
+    light = np.pad(np.interp(frame, knots, curve / curve[-1]), 2, "edge")
     expected = 0
     for image in (light, light[:, ::-1]):
         patches = np.lib.stride_tricks.sliding_window_view(image, (5, 5))[:, :28]
         white = patches.reshape(48, 28, 25) @ kernel.patch_whitening()
         lengths = np.linalg.norm(white, axis=2, keepdims=True)
-        responses = white / (lengths + 0.01 * lengths.mean()) @ kernel.filters()
+        responses = white / (lengths + 0.3 * lengths.mean()) @ kernel.filters()
         responses[..., :64] = np.abs(responses[..., :64])
-        cells = np.maximum(responses - 1.25, 0).reshape(12, 4, 7, 4, 128).sum(axis=(1, 3))
+        cells = np.maximum(responses - 1, 0).reshape(12, 4, 7, 4, 128).sum(axis=(1, 3))
         expected += np.sqrt(kernel.windows() @ cells.reshape(84, 128))
     np.testing.assert_allclose(texture(frame[None])[0], expected.ravel(), atol=2e-3)
 
@@ -61,7 +65,7 @@ def test_texture_equals_its_definition_patch_by_patch():
 def test_texture_never_changes_since_saved_models_rely_on_it():
     y, x = np.indices((40, 32))
     found = texture(((x * x + 3 * y * x + 5 * y) % 251)[None].astype(np.uint8))[0]
-    np.testing.assert_allclose(found[::400], [4.893, 2.691, 2.688, 2.823, 2.386, 1.825], atol=2e-3)
+    np.testing.assert_allclose(found[::400], [2.405, 1.794, 2.035, 2.483, 2.053, 1.525], atol=2e-3)
 
 
 @given(st.integers(1, 70), st.integers(1, 70), st.floats(1e-3, 1e3), st.floats(-100, 100))

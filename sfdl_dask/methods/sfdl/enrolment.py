@@ -16,6 +16,9 @@ from sfdl_dask.runtime.tasks import compute, inline, share
 from sfdl_dask.runtime.threads import one_blas_thread
 
 REFIT_STEPS = 5
+# W collapses a trained person's exemplars, so they understate what a newcomer would take from that
+# person's new sets. Newcomers' energies are scaled by this, chosen on separate simulated people.
+NEWCOMER_SHARE = 0.8
 _STARTS = {"atoms": "atom_starts", "bases": "basis_starts", "exemplars": "exemplar_starts"}
 
 Person = dict[str, np.ndarray]  # a subject's rows of each array in `_STARTS` that the model has
@@ -49,7 +52,7 @@ def _person(rows: np.ndarray, known: Person | None, n_atoms: int) -> Person:
     return {"atoms": basis, "bases": basis, "exemplars": kept[evenly(len(kept), EXEMPLARS)]}
 
 
-def _refitted(fitted: dict[str, Any], steps: int) -> np.ndarray:
+def _refitted(fitted: dict[str, Any], name: str) -> np.ndarray:
     """All atoms after a few steps on the margin of the exemplars.
 
     W was not whitened against a newcomer's variation, so left alone their atoms would capture much
@@ -60,8 +63,8 @@ def _refitted(fitted: dict[str, Any], steps: int) -> np.ndarray:
     block = share("exemplars", Queries(rows, np.arange(len(rows)), labels))
     blocks = Blocks([block], bounds[[0, -1]], bounds, rows.shape[1])
     with inline():
-        state = margin.begin(blocks, share("atoms", fitted["atoms"]), fitted["atom_starts"])
-        for _ in range(steps):
+        state = margin.begin(blocks, share(name, fitted[name]), fitted[_STARTS[name]])
+        for _ in range(REFIT_STEPS):
             state = margin.step(state, blocks)
         return compute([state.search])[0]["point"]
 
@@ -71,8 +74,7 @@ def enrolled(
 ) -> dict[str, Any]:
     """The model with these labelled sets' people, in the order of their sorted names."""
     people, rows = _people(fitted, classes), scoring.embedded_rows(fitted, sets)
-    by_margin = "bases" not in fitted
-    if by_margin:
+    if scoring.is_embedded(fitted):
         n_atoms = atoms_allowed(n_atoms, len(fitted["projection"]))
     with one_blas_thread():
         for subject in np.unique(sets.subjects).tolist():
@@ -80,7 +82,12 @@ def enrolled(
             person = _person(own, people.get(subject), n_atoms)
             people[subject] = {name: part for name, part in person.items() if name in fitted}
     changed = _with_people(fitted, people)
-    return changed | {"atoms": _refitted(changed, REFIT_STEPS)} if by_margin else changed
+    if not scoring.is_embedded(fitted):
+        return changed
+    name = "bases" if "bases" in fitted else "atoms"  # the one that scores
+    shares = np.where(np.isin(sorted(people), sets.subjects), NEWCOMER_SHARE, 1)
+    scales = np.repeat(np.sqrt(shares, dtype=np.float32), np.diff(changed[_STARTS[name]]))
+    return changed | {name: scales[:, None] * _refitted(changed, name)}
 
 
 def without(fitted: dict[str, Any], classes: np.ndarray, subject: Any) -> dict[str, Any]:

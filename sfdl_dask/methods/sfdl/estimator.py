@@ -34,7 +34,7 @@ _EQUATION_7 = {
     "n_same_neighbors": 5,
     "n_other_neighbors": 5,
 }
-_PAPER = {
+_PAPER: dict[str, Any] = {
     "n_components": 200,
     "descriptor": "pixels",
     "frame_size": (30, 30),
