@@ -3,8 +3,8 @@
 import gc
 import logging
 import os
-import sys
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
