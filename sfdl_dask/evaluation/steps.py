@@ -19,7 +19,7 @@ from sfdl_dask.errors import InputError, Interrupted
 from sfdl_dask.evaluation.trials import Trial
 from sfdl_dask.methods.memo import Memo, remembering
 from sfdl_dask.methods.stages import Loop, Stage
-from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
+from sfdl_dask.runtime.checkpoints import UnusableCheckpoint, checkpointing, clear_checkpoints
 from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.storage import without_secrets
 from sfdl_dask.runtime.tasks import current_client
@@ -120,7 +120,7 @@ class Steps:
                     self.clear(loop.family)
                 try:
                     return loop.run(*values)
-                except (InputError, FileNotFoundError, PermissionError):
+                except (UnusableCheckpoint, FileNotFoundError, PermissionError):
                     continue
                 except OSError as error:
                     if error.errno not in _FOLDER_TROUBLE:

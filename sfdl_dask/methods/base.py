@@ -16,6 +16,12 @@ from sfdl_dask.runtime.storage import Location
 Fitted = dict[str, Any]
 
 
+def _labelled(sets: Sets) -> Sets:
+    if "" in (subjects := sets.subjects.tolist()):
+        raise InputError(f"Set {sets.names[subjects.index('')]} has no subject. Give labels.")
+    return sets
+
+
 class Method(BaseEstimator):
     """An estimator whose fit is a chain of stages.
 
@@ -37,10 +43,7 @@ class Method(BaseEstimator):
 
     def plan(self, sets: Sets) -> Stage:
         """The stages that would fit these labelled sets."""
-        subjects = set(sets.subjects.tolist())
-        if "" in subjects:
-            name = sets.names[sets.subjects == ""][0]
-            raise InputError(f"Set {name} has no subject. Training needs labels.")
+        subjects = set(_labelled(sets).subjects.tolist())
         if len(subjects) < 2:
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
         return self._plan(sets)
@@ -91,5 +94,8 @@ class Identifier(ClassifierMixin, Method):
 
     def score(self, sets: Any, labels: Any = None) -> float:
         """The share of sets that are named correctly."""
-        probes = as_sets(sets, labels)
-        return float(np.mean(self.predict(probes) == probes.subjects))
+        probes = _labelled(as_sets(sets, labels))
+        predicted, truth = self.predict(probes), probes.subjects
+        if "U" in (predicted.dtype.kind, truth.dtype.kind):  # stores hold numbers as text
+            predicted, truth = predicted.astype(str), truth.astype(str)
+        return float(np.mean(predicted == truth))

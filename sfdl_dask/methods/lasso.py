@@ -12,6 +12,7 @@ from sfdl_dask.methods.parameters import number
 from sfdl_dask.runtime.tasks import compute, share, task
 
 _EFFORT = Effort(passes=500, new_atoms=20, sweeps=50, newton=True, tol=3e-3)
+_SCALE = 1e8  # up to here, products of four values fit in float32
 _WORK_FOR_A_TASK = 1 << 29  # multiplications in one pass over its signals
 
 
@@ -19,8 +20,11 @@ def _matrix(name: str, values: Any) -> np.ndarray:
     matrix = np.asarray(values)
     if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a matrix of numbers; got shape {matrix.shape}.")
-    if not np.isfinite(matrix).all():
+    largest = max(float(matrix.max()), -float(matrix.min()))
+    if not np.isfinite(largest):
         raise InputError(f"{name} holds NaN or infinite values.")
+    if largest and not 1 / _SCALE <= largest <= _SCALE:
+        raise InputError(f"{name}'s largest value is {largest:g}, not within 1e±8. Rescale it.")
     return matrix
 
 

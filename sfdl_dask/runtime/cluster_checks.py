@@ -63,6 +63,7 @@ def check_installations(client: "Client", *, import_failed: bool = False) -> Non
 def explained(client: "Client") -> Iterator[None]:
     """Replace the errors with which Dask reports a broken cluster."""
     from distributed import KilledWorker
+    from distributed.comm import CommClosedError
 
     loop: Any = client.loop
     try:
@@ -70,7 +71,8 @@ def explained(client: "Client") -> Iterator[None]:
     except (InputError, ClusterError):
         raise
     except Exception as error:
-        if client.status != "running":
+        # A call that was under way fails before the client has noticed the loss.
+        if client.status != "running" or isinstance(error, CommClosedError):
             raise SchedulerLost from error
         # Another release may fail to load a task, before it can check the task's version.
         told = "".join(traceback.format_exception(error))

@@ -48,7 +48,7 @@ class Node:
 
 
 def task(name: str, function: Callable[..., Any], *args: Any) -> Node:
-    """Plan `function(*args)`. Arguments that are nodes, or (nested) lists of nodes, arrive as values.
+    """Plan `function(*args)`. Nodes among the arguments, or in their lists, arrive as values.
 
     `name` is what Dask's dashboard shows. Return arrays, tuples (named ones too), lists or dicts,
     whose size Dask can see, and never change an argument in place. The task has the home of its

@@ -141,6 +141,23 @@ def test_faults_of_a_running_cluster_are_named(here, scheduler, store, sfdl, mon
     worker.wait(60)
 
 
+def test_a_fit_resumes_after_its_scheduler_is_killed(here, scheduler, store, sfdl):
+    model, saved, whole = (here.folder / name for name in ("model", "saved", "whole"))
+    settings = ("--preset=paper", "--set=n_atoms=3", "--set=max_iter=60", "--set=tol=0")
+    command = ("train", store, model, "--checkpoint", saved, *settings)
+    start_worker(here, scheduler)
+    client = here.start(*SFDL, *command, "--scheduler", scheduler.address)
+    client.until(lambda: "SFDL 2/60" in client.err)
+    scheduler.popen.kill()
+    assert client.popen.wait(90) == 75 and "Traceback" not in client.err
+
+    resumed = sfdl(*command)
+    assert resumed.status == 0 and "SFDL 0/60" not in resumed.err
+    assert sfdl("train", store, whole, *settings).status == 0
+    for name, value in load_model(whole).fitted.items():
+        np.testing.assert_array_equal(load_model(model).fitted[name], value, err_msg=name)
+
+
 def kill_and_wait():
     def call(pid):  # nested, so that it travels by value
         import os

@@ -26,7 +26,7 @@ def test_codes_equal_least_angle_regression():
     k=st.integers(1, 70),
     n_atoms=st.integers(1, 200),
     common=st.sampled_from([0, 1, 5]),
-    scale=st.sampled_from([1e-3, 1, 255]),
+    scale=st.sampled_from([1e-7, 1, 255, 1e6]),
     share=st.sampled_from([0.003, 0.05, 0.5]),
 )
 def test_codes_meet_the_optimality_conditions(seed, k, n_atoms, common, scale, share):
@@ -52,6 +52,7 @@ def test_rows_keep_their_order_across_tasks(client):
         (np.ones((2, 3)), np.ones((4, 5)), 1, "3 values"),
         (np.ones(3), np.ones((4, 3)), 1, "Y must be a matrix"),
         (np.ones((2, 3)), np.full((4, 3), np.inf), 1, "D holds NaN"),
+        (np.full((2, 3), -1e20), np.ones((4, 3)), 1, "Y's largest value"),
         (np.ones((2, 3)), np.ones((4, 3)), -1, "alpha"),
     ],
 )

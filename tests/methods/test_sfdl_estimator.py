@@ -147,6 +147,14 @@ def test_bad_parameters_are_named(make, name, value, clips):
         make(**{name: value}).fit(*clips)
 
 
+def test_score_needs_labels_and_reads_numbers_as_a_store_holds_them(clips):
+    sets = clips[0][::4]
+    model = SFDL.paper(**QUICK).fit(sets, range(6))
+    assert model.score(sets, list("012345")) == model.score(sets, np.arange(6.0)) == 1
+    with pytest.raises(InputError, match="Set 0 has no subject"):
+        model.score(sets)
+
+
 def test_an_unfitted_model_says_so(clips):
     with pytest.raises(NotFittedError):
         SFDL().predict(clips[0])
