@@ -78,9 +78,11 @@ def test_an_ordinary_user_works_with_a_read_only_install(python, route, place):
     def identify(model, probe):
         compiled = sorted(home.rglob("*.nbc"))
         (found,) = json.loads(sfdl("identify", model, probe, "--json").stdout)
-        assert compiled and sorted(home.rglob("*.nbc")) == compiled
+        assert compiled
+        compiled_late.extend(path.name for path in home.rglob("*.nbc") if path not in compiled)
         return found["subject"]
 
+    compiled_late = []
     write_sources(home)
     home.chmod(0o777)
     install("")
@@ -94,3 +96,4 @@ def test_an_ordinary_user_works_with_a_read_only_install(python, route, place):
     sfdl("ingest", "videos", "faces.zarr", "--detect")
     sfdl("train", "faces.zarr", "second.zarr")
     assert identify("second.zarr", "unknown.mp4") == "p3"
+    assert compiled_late == []

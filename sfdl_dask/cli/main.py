@@ -50,12 +50,16 @@ for _name in COMMANDS:
 def main(args: list[str] | None = None) -> None:
     if args is None:  # the process is ours
         collect_rarely()
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(args, prog_name="sfdl")
     except (InputError, OSError) as error:
         from sfdl_dask.runtime.storage import without_secrets
 
         note(f"Error: {without_secrets(str(error))}")
+        sys.exit(BAD_INPUT)
+    except MemoryError as error:
+        note(f"Error: out of memory. {error}".strip())
         sys.exit(BAD_INPUT)
     except SystemExit as ended:
         if ended.code != 130:  # Typer's status for KeyboardInterrupt

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -71,7 +72,8 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
         if not equals:
             raise InputError(f"--set takes NAME=VALUE; got {setting!r}.")
         try:
-            params[name] = tomllib.loads(f"value = {text.lower()}")["value"]
-        except tomllib.TOMLDecodeError:
-            params[name] = None if text.lower() == "none" else text
+            params[name] = tomllib.loads(f"value = {text}")["value"]
+            json.dumps(params[name])  # TOML has dates, and parameters have none
+        except (tomllib.TOMLDecodeError, TypeError):
+            params[name] = {"true": True, "false": False, "none": None}.get(text.lower(), text)
     return params

@@ -26,10 +26,13 @@ def parse_duration(text: str) -> float:
 @contextmanager
 def _interruptible(seconds: float | None) -> Iterator[None]:
     def stop(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # let the clean-up finish
+        for number in previous:
+            signal.signal(number, signal.SIG_IGN)  # let the clean-up finish
         raise Interrupted
 
-    previous = signal.signal(signal.SIGTERM, stop)
+    previous = {signal.SIGTERM: signal.signal(signal.SIGTERM, stop)}
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # a background job ignores Ctrl-C
+        previous[signal.SIGINT] = signal.signal(signal.SIGINT, stop)
     timer = threading.Timer(seconds or 0, os.kill, [os.getpid(), signal.SIGTERM])
     if seconds is not None:
         timer.start()
@@ -37,7 +40,8 @@ def _interruptible(seconds: float | None) -> Iterator[None]:
         yield
     finally:
         timer.cancel()
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

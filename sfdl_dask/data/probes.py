@@ -17,7 +17,7 @@ from sfdl_dask.data.readers.layouts import read_source
 from sfdl_dask.data.readers.numpy_files import holds_many_sets
 from sfdl_dask.data.readers.tree import content_of, file_clips
 from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
-from sfdl_dask.data.sets import Sets, in_memory, join
+from sfdl_dask.data.sets import STILL, Sets, in_memory, join
 from sfdl_dask.data.store import is_store, open_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
@@ -73,7 +73,7 @@ def _clips(location: Location, gallery: bool) -> tuple[list[Clip], dict[str, Any
 
 
 def _loose(path: Path, name: str, gallery: bool) -> Clip:
-    scenario = "still" if suffix(path.name) in IMAGES else "video"
+    scenario = STILL if suffix(path.name) in IMAGES else "video"
     return Clip(name, path.stem if gallery else "", str(path), content_of(path), scenario)
 
 

@@ -15,6 +15,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
 STILL = "still"  # the scenario of a photo; every other is a kind of video
+_MISSING = ("None", "nan", "<NA>", "NaT")  # as Python, NumPy and pandas print a gap
 
 
 class Source(Protocol):
@@ -138,6 +139,12 @@ def _one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != (n_sets,):
         raise InputError(f"There are {n_sets} sets, but {what} has shape {array.shape}.")
+    # NumPy would turn a NaN among text into the text "nan".
+    for i, value in enumerate(np.asarray(values, object)):
+        if str(value) in _MISSING and not isinstance(value, str):
+            raise InputError(f"Set {i} has {value} in {what}. Every set needs a value.")
+    if array.dtype.kind == "S":
+        return np.strings.decode(array, "utf-8", "backslashreplace")
     return array
 
 

@@ -9,6 +9,7 @@ from sfdl_dask.data.arrays import Array
 from sfdl_dask.data.clips import Clip, Found
 from sfdl_dask.data.experiment import Experiment, Split
 from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.data.sets import STILL
 from sfdl_dask.data.store import check_destination
 from sfdl_dask.data.writer import write_store
 from sfdl_dask.errors import InputError
@@ -110,7 +111,7 @@ def simulate(
             person, subject = _person(rng), f"person{number:03}"
             if stills:
                 still = Array(_film(person, 1, size, 0, rng))
-                yield Clip(f"{subject}/still", subject, "simulated", still, "still")
+                yield Clip(f"{subject}/still", subject, "simulated", still, STILL)
             for take in range(clips):
                 length = int(frames + rng.integers(-(frames // 4), frames // 4 + 1))
                 video = Array(_film(person, length, size, 1, rng))

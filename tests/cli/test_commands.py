@@ -2,15 +2,22 @@
 
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
+from media import pattern, save
 
 from sfdl_dask import InputError, __version__, load_model, open_sets
+from sfdl_dask.cli.options import parse_settings
 from sfdl_dask.cli.output import progress_bars
+from sfdl_dask.cli.running import running
 from sfdl_dask.data.sets import as_sets
+from sfdl_dask.errors import Interrupted
 from sfdl_dask.runtime.progress import report
 
 
@@ -69,3 +76,51 @@ def test_a_terminal_shows_the_bars_of_running_work_only(monkeypatch):
 def test_paths_in_place_of_frames_are_pointed_to_the_reader():
     with pytest.raises(InputError, match="read_probes"):
         as_sets(["unknown.mp4"])
+
+
+@pytest.mark.parametrize("labels", [["a", None], ["a", np.nan], [1, np.nan], pd.array([1, None])])
+def test_a_gap_in_the_labels_is_refused(labels):
+    with pytest.raises(InputError, match="Set 1 has"):
+        as_sets(np.ones((2, 3, 4)), labels)
+
+
+def test_labels_may_be_bytes_or_sound_like_gaps():
+    for labels in (["Zoë", "nan"], ["Zoë".encode(), b"nan"]):
+        assert as_sets(np.ones((2, 3, 4)), labels).subjects.tolist() == ["Zoë", "nan"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [('"LPQ"', "LPQ"), ("lpq+gabor", "lpq+gabor"), ("2020-01-01", "2020-01-01"), ("True", True),
+     ("false", False), ("None", None), ("1E-3", 0.001), ("[30, 20]", [30, 20])],
+)  # fmt: skip
+def test_settings_as_people_type_them(text, value):
+    assert parse_settings([f"name={text}"]) == {"name": value}
+
+
+def test_a_second_ctrl_c_lets_the_clean_up_finish():
+    before, cleaned = signal.signal(signal.SIGINT, signal.default_int_handler), False
+    with pytest.raises(Interrupted), running():
+        try:
+            signal.raise_signal(signal.SIGINT)
+        finally:
+            signal.raise_signal(signal.SIGINT)
+            cleaned = True
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler and cleaned
+
+
+def test_running_out_of_memory_is_one_message(sfdl, monkeypatch):
+    monkeypatch.setattr("sfdl_dask.cli.info._describe", lambda *_: np.empty(1 << 58))
+    ran = sfdl("info", "anything")
+    assert ran.status == 2 and ran.err.startswith("Error: out of memory. Unable to allocate")
+
+
+def test_accents_in_two_spellings_are_one_scenario_and_print_in_ascii(sfdl, tmp_path):
+    for i in range(2):
+        save(tmp_path / f"{i}.png", pattern(i))
+    rows = "path,subject,scenario\n0.png,a,caf\xe9\n1.png,a,cafe\u0301\n"
+    (tmp_path / "manifest.csv").write_text(rows, "utf-8")
+    assert sfdl("ingest", tmp_path / "manifest.csv", tmp_path / "store").status == 0
+    command = [sys.executable, "-m", "sfdl_dask", "info", tmp_path / "store"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"caf\xe9=1" in printed

@@ -12,6 +12,7 @@ from sfdl_dask.data.files import Listing, listing
 from sfdl_dask.data.images import Images
 from sfdl_dask.data.published import PUBLISHED, published_experiment
 from sfdl_dask.data.readers.tree import content_of
+from sfdl_dask.data.sets import STILL
 from sfdl_dask.data.tables import lines, read_text
 from sfdl_dask.errors import InputError
 
@@ -28,7 +29,7 @@ def _clips(
     for path in photos.paths(photos.images):
         by_subject.setdefault(subject_of(path.stem), []).append(path)
     clips = [
-        Clip(f"{subject}/still", subject, str(paths[0]), Images.of(paths), "still")
+        Clip(f"{subject}/still", subject, str(paths[0]), Images.of(paths), STILL)
         for subject, paths in by_subject.items()
     ]
     ignored += map(str, photos.paths(photos.others) + photos.folders)
@@ -41,7 +42,7 @@ def _clips(
         named = [(folder.name, folder) for folder in camera.folders]
         named += [(subject_of(path.stem), path) for path in camera.paths(camera.videos)]
         clips += [Clip(f"{s}/{scenario}", s, str(p), content_of(p), scenario) for s, p in named]
-    filmed = {clip.subject for clip in clips if clip.scenario != "still"}
+    filmed = {clip.subject for clip in clips if clip.scenario != STILL}
     if not filmed & by_subject.keys():
         raise InputError(
             f"Expected stills named <id>_0000.JPG in {stills} and frames in {videos}/<kind>/<id>, "

@@ -15,6 +15,7 @@ from sfdl_dask.data.images import Images
 from sfdl_dask.data.lists import SUBJECT_HEADINGS
 from sfdl_dask.data.readers.numpy_files import ArrayFiles
 from sfdl_dask.data.readers.tree import content_of
+from sfdl_dask.data.sets import STILL
 from sfdl_dask.data.tables import Row, number, read_table, read_text
 from sfdl_dask.data.video import Video
 from sfdl_dask.errors import InputError
@@ -109,7 +110,7 @@ def _set_name(row: Row, subject: str, entry: _Entry, folder: Path) -> str:
     """`subject/set`. Without a set, photos are grouped by folder and anything else is alone."""
     name, path = row["set"].replace("\\", "/"), entry.path
     if not name:
-        grouped = suffix(path.name) in IMAGES and entry.scenario != "still"
+        grouped = suffix(path.name) in IMAGES and entry.scenario != STILL
         place = path.parent if grouped else path if path.is_dir() else path.with_suffix("")
         name = as_name(os.path.relpath(place, folder)).lstrip("./")
     name = as_name(name)
@@ -147,8 +148,8 @@ def read_manifest(path: Path) -> Found:
     sets: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
     seen: dict[tuple[Path, Box | None], str] = {}
     for row in rows:
-        subject = as_name(row.required("subject"))
-        entry = _Entry(row.place, _file(row, path.parent), row["scenario"].lower(), _box(row))
+        subject, scenario = as_name(row.required("subject")), as_name(row["scenario"].lower())
+        entry = _Entry(row.place, _file(row, path.parent), scenario, _box(row))
         if (earlier := seen.setdefault((entry.path, entry.box), row.place)) != row.place:
             raise InputError(f"{row.place}: {row['path']} is listed already ({earlier}).")
         members = sets[subject, _set_name(row, subject, entry, path.parent)]
@@ -161,7 +162,7 @@ def read_manifest(path: Path) -> Found:
         first = entries[0]
         alone = len(entries) == 1
         scenario = first.scenario or (
-            "still" if alone and suffix(first.path.name) in IMAGES else "video"
+            STILL if alone and suffix(first.path.name) in IMAGES else "video"
         )
         source = str(first.path if alone else first.path.parent)
         clips.append(Clip(name, subject, source, _content(entries, name), scenario))

@@ -7,6 +7,7 @@ from sfdl_dask.data.clips import Clip, Content, Found
 from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, listing, suffix
 from sfdl_dask.data.images import Images
 from sfdl_dask.data.readers.numpy_files import ArrayFiles
+from sfdl_dask.data.sets import STILL
 from sfdl_dask.data.video import Video
 from sfdl_dask.errors import InputError
 
@@ -41,7 +42,7 @@ def file_clips(folder: Listing, names: list[str], prefix: str, subject: str) -> 
             subject,
             str(path),
             content_of(path),
-            "still" if suffix(path.name) in IMAGES else "video",
+            STILL if suffix(path.name) in IMAGES else "video",
         )
         for path in paths
     ]
@@ -61,7 +62,7 @@ def _set_folder(folder: Listing, subject: str, ignored: list[str]) -> list[Clip]
     if folder.images or not (folder.media or folder.others or folder.folders):
         still = re.fullmatch("stills?", folder.path.name, re.I)
         images = Images(source, len(folder.images))
-        clips.append(Clip(name, subject, source, images, "still" if still else "video"))
+        clips.append(Clip(name, subject, source, images, STILL if still else "video"))
     elif folder.arrays:
         clips.append(Clip(name, subject, source, content_of(folder.path)))
     return clips
