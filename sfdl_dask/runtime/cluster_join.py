@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import re
+import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from dask.utils import parse_timedelta
 from distributed import Client, Security
-from distributed.comm import CommClosedError, connect
+from distributed.comm import CommClosedError, connect, get_address_host_port
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster_checks import ClusterError, check_installations, explained, within
@@ -48,27 +49,26 @@ async def check_reachable(address: str, security: Security, role: str, seconds: 
         attempt = connect(address, seconds, **security.get_connection_args(role))
         comm = await asyncio.wait_for(attempt, seconds + 1)
     except Exception as error:  # what another service answers can break Dask's parser in any way
-        raise ClusterError(f"Cannot reach a scheduler at {address}: {_why(error)}") from error
+        why = _why(address, error)
+        raise ClusterError(f"Cannot reach a scheduler at {address}: {why}") from error
     await comm.close()
 
 
-def _why(error: BaseException) -> str:
-    causes: list[BaseException] = [error]
-    while cause := causes[-1].__cause__:
-        causes.append(cause)
-    told = " ".join(map(repr, causes))
-    if isinstance(causes[-1], ssl.SSLCertVerificationError):
-        return (
-            f"its certificate is not trusted ({causes[-1].verify_message}). Use the cluster's own."
-        )
-    if "ConnectionRefused" in told:
+def _why(address: str, error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}). Use the cluster's own."
+    try:  # Dask reports its last attempt, which may simply have run out of time
+        socket.create_connection(get_address_host_port(address), timeout=1).close()
+    except ConnectionRefusedError:
         return "nothing listens there."
-    if "gaierror" in told:
+    except socket.gaierror:
         return "the host's name is unknown."
-    if "Timed out" in told and "SSL" not in told:
+    except OSError:
         return "the host does not answer."
     return (
-        f"the connection was not accepted ({type(causes[-1]).__name__}). "
+        f"the connection was not accepted ({type(error).__name__}). "
         "Check the port, tls:// or tcp://, and the certificates."
     )
 
