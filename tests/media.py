@@ -67,9 +67,10 @@ def write_video(path, frames, *, times=None, codec="libx264", pixels="yuv420p", 
     ticks = range(len(frames)) if times is None else [round(1000 * time) for time in times]
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=10)
-        stream.height, stream.width = frames[0].shape
-        stream.pix_fmt, stream.codec_context.time_base = pixels, base
-        stream.options = ENCODERS[codec]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape
+        encoder.pix_fmt, encoder.time_base = pixels, base
+        encoder.options = ENCODERS[codec]
         if turn:
             stream.set_display_rotation(turn)
         for tick, grey in zip(ticks, frames, strict=True):

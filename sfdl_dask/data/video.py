@@ -27,14 +27,14 @@ _ROUNDING = 0.002  # seconds: Matroska keeps times to the millisecond
 @contextmanager
 def _opened(path: str) -> Iterator[tuple[Any, Any]]:
     av = require("av", "video")
+    # Before version 19, which has no such option, PyAV refuses tags that are not UTF-8.
+    lenient = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(
-            f"file:{path}", container_options=_ONLY_VIDEO_FILES, metadata_errors="ignore"
-        ) as container:
+        with av.open(f"file:{path}", container_options=_ONLY_VIDEO_FILES, **lenient) as container:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise Unreadable(path, "it holds no video that can be decoded")
-            check_pixels((stream.height, stream.width), path)
+            check_pixels((stream.codec_context.height, stream.codec_context.width), path)
             stream.codec_context.thread_count = 1  # Dask supplies the parallelism
             yield container, stream
     except av.FFmpegError as error:

@@ -92,3 +92,11 @@ def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(InputError, match=r"pip install .*video"):
         ingest(tmp_path / "in", tmp_path / "s", cropped=True, skip_bad=True)
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "videos/ann/old.avi", [pattern(0)] * 3, codec="mpeg4")
+    content = path.read_bytes()
+    assert b"Lavf" in content  # the tag that names the encoder
+    path.write_bytes(content.replace(b"Lavf", b"Caf\xe9"))
+    assert ingest(tmp_path / "videos", tmp_path / "store", cropped=True).sizes["frame"] == 3
