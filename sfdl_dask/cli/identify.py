@@ -35,6 +35,7 @@ def identify(
     from functools import partial
 
     from sfdl_dask.data.probes import read_probes
+    from sfdl_dask.data.sets import STILL
     from sfdl_dask.methods import open_set
     from sfdl_dask.methods.persistence import load_model
 
@@ -48,8 +49,8 @@ def identify(
     )
     with running(workers, scheduler, cluster):
         stills = None if gallery is None else read(gallery, gallery=True)
-        if stills is not None and "still" in stills.scenarios:
-            stills = stills.take(stills.scenarios == "still")
+        if stills is not None and STILL in stills.scenarios:
+            stills = stills.take(stills.scenarios == STILL)
         found = open_set.identify(trained, read(probes), gallery=stills, top=top)
     if as_json:
         print_json([

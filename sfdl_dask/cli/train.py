@@ -70,6 +70,7 @@ def train(
     elif hasattr(estimator, "score_pairs"):
         pair_far = far
     if isinstance(trial, Verification):
+        calibration.check_trial(estimator, trial, pair_far)
         far = None  # a model for pairs is not asked who its training people are
     if far is not None:
         open_set.check_rate(sets, far)
@@ -83,7 +84,8 @@ def train(
     ):
         estimator.fit(sets)
         if isinstance(trial, Verification):
-            calibration.calibrate_on_trial(estimator, trial, far=pair_far)
+            scoring = design.scoring(estimator, preset)
+            calibration.calibrate_on_trial(estimator, trial, far=pair_far, scoring=scoring)
         elif pair_far is not None:
             calibration.calibrate(estimator, sets, far=pair_far, seed=seed)
         if far is not None:

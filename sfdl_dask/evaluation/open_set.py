@@ -1,18 +1,18 @@
 """Thresholds for "unknown", set on people whom the scorer has not seen, and their test."""
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.data.views import evenly, thinned
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.pairs import deal_subjects
 from sfdl_dask.evaluation.subsets import generator
-from sfdl_dask.evaluation.trials import STILL, Identification, Matching, Outcome, Trial, ranked
+from sfdl_dask.evaluation.trials import Identification, Matching, Outcome, Trial, ranked
 from sfdl_dask.methods.open_set import TAIL, subject_scores, thresholds
 from sfdl_dask.methods.verification import pairs_needed
 
@@ -87,6 +87,8 @@ def _set_thresholds(model: Any, parts: Iterable[tuple[Any, Sets]], like: Sets, f
 
 def _held_out(model: Any, sets: Sets, far: float, seed: int) -> Iterator[tuple[Any, Sets]]:
     """Copies trained without a part of the people, until there are strangers enough."""
+    from sklearn.base import clone
+
     count = len(np.unique(sets.subjects))
     n_parts = min(_PARTS, count // 2)
     part_of = deal_subjects(sets.subjects, n_parts, generator("open set", seed))
@@ -146,7 +148,9 @@ class OpenSet(Trial):
         return ("decision_function",) if self.gallery is None else ("match",)
 
     def test(self, model: Any) -> Outcome:
+        began = time.perf_counter()
         calibrate_open_set(model, self.train, far=self.far)
+        calibrating = time.perf_counter() - began
         subjects, scores = subject_scores(model, self.probes, self.gallery)
         enrolled = None if self.gallery is None else len(self.gallery)
         limits = thresholds(model, self.probes.sizes, enrolled)
@@ -170,7 +174,7 @@ class OpenSet(Trial):
             "rank": rank,
             "accepted": accepted,
         }
-        return Outcome(metrics, items, len(subjects))
+        return Outcome(metrics, items, len(subjects), calibrating)
 
     def validation(self, rng: np.random.Generator) -> Trial:
         """Parameters are chosen by closed-set accuracy, which needs no further people held out."""

@@ -1,4 +1,4 @@
-"""A margin on the energy that each subject's atoms capture.
+"""A loss that widens the margin between the energy that a frame's own atoms capture and others'.
 
 Subject p captures E_p(y) = max(d₁·y, 0)² + Σ_{j>1} (d_j·y)² of a unit row y. With orthonormal atoms
 that is one minus the squared residual. The first atom points to the subject's mean and takes no
@@ -9,7 +9,6 @@ import numpy as np
 
 from sfdl_dask.kernels.jit import kernel
 
-OWN_AT_LEAST, OTHERS_AT_MOST = 0.5, 0.05
 _TILE = 256
 
 
@@ -22,18 +21,13 @@ def _energy(codes: np.ndarray) -> np.float32:
     return total
 
 
-@kernel
-def _energies(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    found = np.empty((len(codes), len(starts) - 1), np.float32)
-    for i in range(len(codes)):
-        for p in range(len(starts) - 1):
-            found[i, p] = _energy(codes[i, starts[p] : starts[p + 1]])
-    return found
-
-
 def energies(rows: np.ndarray, atoms: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """(rows, subjects): E_p of each row. Subject p owns `atoms[starts[p]:starts[p + 1]]`."""
-    return _energies(rows @ atoms.T, starts)
+    codes, owning = rows @ atoms.T, np.diff(starts) > 0
+    firsts, found = starts[:-1][owning], np.zeros((len(rows), len(owning)), np.float32)
+    codes[:, firsts] = np.maximum(codes[:, firsts], 0)
+    found[:, owning] = np.add.reduceat(np.square(codes, out=codes), firsts, axis=1)
+    return found
 
 
 @kernel
@@ -46,10 +40,7 @@ def _penalize(
         for p in range(len(starts) - 1):
             own = codes[i, starts[p] : starts[p + 1]]
             energy = _energy(own)
-            if p == labels[i]:
-                excess = min(energy - OWN_AT_LEAST, 0.0)
-            else:
-                excess = max(energy - OTHERS_AT_MOST, 0.0)
+            excess = min(energy - 1.0, 0.0) if p == labels[i] else float(energy)
             loss += 0.5 * weights[i] * excess * excess
             if len(own):
                 own[0] = max(own[0], np.float32(0))
@@ -62,7 +53,7 @@ def _penalize(
 def loss_and_gradient(
     point: np.ndarray, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, starts: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """J = ½ Σᵢ w_own [(0.5 − E_own(yᵢ))₊² + Σ_others (E_p(yᵢ) − 0.05)₊²], and its gradient.
+    """½ Σᵢ w_own [(1 − E_own(yᵢ))₊² + Σ_others E_p(yᵢ)²], and its gradient.
 
     `point` stacks the atoms and then, optionally, a square map M: y = xM / ‖xM‖.
     `weights` has one entry a subject.

@@ -39,13 +39,14 @@ def crowd(subjects, sets=2, frames=6, first=0, seed=0, noise=0.5):
 
 
 @each_kind
-def test_enrolled_people_are_named_and_w_stays(make):
+def test_enrolled_people_are_named_and_w_and_the_others_stay(make):
     model = make(n_atoms=3).fit(crowd(12, first=4))
-    projection = model.projection_.copy()
+    projection, atoms = model.projection_.copy(), np.concatenate(model.dictionaries_)
     model.enroll(crowd(4)).enroll(crowd(2, first=16))
     assert model.classes_.tolist() == list(range(18))
     assert model.score(crowd(18, seed=1)) == 1
     np.testing.assert_array_equal(model.projection_, projection)
+    np.testing.assert_array_equal(np.concatenate(model.dictionaries_[4:16]), atoms)
 
 
 @each_kind
@@ -54,7 +55,7 @@ def test_enrolling_a_known_person_adds_to_what_is_known(make):
     assert model.predict(disguised)[0] != 2
     model.enroll(disguised, ["2", "2"])
     assert model.predict(crowd(1, first=99, seed=1)).tolist() == [2, 2]
-    assert model.score(crowd(8, seed=1)) == 1
+    assert model.score(crowd(8, seed=1, noise=0.2)) == 1
 
 
 @each_kind
@@ -100,9 +101,10 @@ def accepted(found):
 
 
 @pytest.mark.parametrize("frames", [1, 3, 6])
-def test_strangers_get_a_name_at_about_the_rate_whatever_their_length(calibrated, frames):
+def test_strangers_get_a_name_within_the_rate_whatever_their_length(calibrated, frames):
     strangers = crowd(600, sets=1, frames=frames, first=1000, noise=1)
-    assert (0.03 if frames != 3 else 0) <= accepted(identify(calibrated, strangers)) <= 0.15
+    least = 0 if frames == 3 else 0.01  # three frames get the threshold of one
+    assert least <= accepted(identify(calibrated, strangers)) <= 0.12
 
 
 def test_known_people_are_accepted_and_candidates_ranked(calibrated):

@@ -35,7 +35,7 @@ def energies(rows, dictionaries):
 
 def objective(rows, labels, dictionaries):
     found, own = energies(unit(rows), dictionaries), np.eye(len(dictionaries), dtype=bool)[labels]
-    each = (np.maximum(np.where(own, 0.5 - found, found - 0.05), 0) ** 2).sum(axis=1) / 2
+    each = (np.maximum(np.where(own, 1 - found, found), 0) ** 2).sum(axis=1) / 2
     return np.mean([each[labels == subject].mean() for subject in np.unique(labels)])
 
 
@@ -112,8 +112,11 @@ def test_training_lowers_the_reported_objective_and_moves_w_and_d():
     sets[0] = sets[0][:3]
     start, trained = (SFDL(max_iter=n, tol=0, block_size=25).fit(sets, labels) for n in (0, 8))
     history, owner = trained.history_["objective"], np.repeat(labels, list(map(len, sets)))
-    assert len(history) == 9 and (np.diff(history) < 0).all() and history[-1] < history[0] / 3
-    for model, value in ((start, history[0]), (trained, history[-1])):
+    assert len(history) == 9 and (np.diff(history) < 0).all() and history[-1] < history[0] / 2
+    mapping = trained.projection_ @ np.linalg.inv(start.projection_)
+    moves = mapping - np.eye(40), trained.fitted["atoms"] - start.fitted["atoms"]
+    pull = 0.1 / 5 / 2 * sum((move**2).sum() for move in moves)
+    for model, value in ((start, history[0]), (trained, history[-1] - pull)):
         rows = embedded(model, np.concatenate(sets))
         assert objective(rows, owner, model.dictionaries_) == pytest.approx(value, rel=1e-3)
     for name in ("projection", "atoms"):

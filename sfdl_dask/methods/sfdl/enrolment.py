@@ -52,21 +52,23 @@ def _person(rows: np.ndarray, known: Person | None, n_atoms: int) -> Person:
     return {"atoms": basis, "bases": basis, "exemplars": kept[evenly(len(kept), EXEMPLARS)]}
 
 
-def _refitted(fitted: dict[str, Any], name: str) -> np.ndarray:
-    """All atoms after a few steps on the margin of the exemplars.
+def _refitted(fitted: dict[str, Any], name: str, new: np.ndarray) -> np.ndarray:
+    """The array `name`, with the `new` subjects' atoms trained against everyone's exemplars.
 
-    W was not whitened against a newcomer's variation, so left alone their atoms would capture much
-    of everyone's frames.
+    Given W, J is a sum over subjects, so the others take part with no atoms and stay as they are.
     """
+    counts, atoms = np.diff(fitted[_STARTS[name]]), fitted[name].copy()
+    moving, starts = np.repeat(new, counts), np.append(0, np.cumsum(counts * new))
     rows, bounds = fitted["exemplars"], fitted["exemplar_starts"]
     labels = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     block = share("exemplars", Queries(rows, np.arange(len(rows)), labels))
     blocks = Blocks([block], bounds[[0, -1]], bounds, rows.shape[1])
     with inline():
-        state = margin.begin(blocks, share(name, fitted[name]), fitted[_STARTS[name]])
-        for _ in range(REFIT_STEPS):
+        state = margin.begin(blocks, share(name, atoms[moving]), starts)
+        for _ in range(REFIT_STEPS if name == "atoms" else 0):  # Eq. 7's bases stay subspaces
             state = margin.step(state, blocks)
-        return compute([state.search])[0]["point"]
+        atoms[moving] = NEWCOMER_SHARE**0.5 * compute([state.search])[0]["point"]
+    return atoms
 
 
 def enrolled(
@@ -85,9 +87,7 @@ def enrolled(
     if not scoring.is_embedded(fitted):
         return changed
     name = "bases" if "bases" in fitted else "atoms"  # the one that scores
-    shares = np.where(np.isin(sorted(people), sets.subjects), NEWCOMER_SHARE, 1)
-    scales = np.repeat(np.sqrt(shares, dtype=np.float32), np.diff(changed[_STARTS[name]]))
-    return changed | {name: scales[:, None] * _refitted(changed, name)}
+    return changed | {name: _refitted(changed, name, np.isin(sorted(people), sets.subjects))}
 
 
 def without(fitted: dict[str, Any], classes: np.ndarray, subject: Any) -> dict[str, Any]:

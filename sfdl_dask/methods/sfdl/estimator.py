@@ -150,7 +150,7 @@ class SFDL(Identifier):
             model = self._plan_equation_7(blocks, features, equation)
             return Stage("embedded model", gallery.finish_embedded, model, embedding, exemplars)
         first = Stage(
-            "margin start", gallery.start_descent, blocks, exemplars, seed=self._seed(),
+            "margin start", gallery.start_descent, blocks, exemplars, seed=self._seed(), version=2,
             n_atoms=check.whole("n_atoms", self.n_atoms), joint=check.flag("joint", self.joint),
         )  # fmt: skip
         solved = self._loop("margin", descend, first, blocks)

@@ -1,6 +1,5 @@
 """The atoms and exemplars of each subject in the embedded space: their start, and the model."""
 
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +108,7 @@ def finish_descent(
 ) -> dict[str, Any]:
     node = task("model", _model_of_search, state.search, embedding, exemplars, state.starts)
     return compute([node])[0] | {
-        "features": asdict(features) | {"shape": list(features.shape)},
+        "features": features.saved(),
         "atom_starts": state.starts,
         "objective": state.history,
     }

@@ -13,8 +13,9 @@ from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
 
 _MEMORY, _FIRST_STEP, _BACKTRACKS, _SHRINK = 3, 0.5, 6, 0.3
+_PULL = 0.1  # towards the start, for each subject; without it, a few photos a person are overfitted
 
-Search = dict[str, np.ndarray]  # point, loss, gradient, and the last steps and gradient changes
+Search = dict[str, np.ndarray]  # origin, point, loss, gradient, the last steps and their changes
 
 
 class Descent(NamedTuple):
@@ -65,8 +66,12 @@ def _propose(search: Search, length: float) -> np.ndarray:
     return search["point"] - length * direction
 
 
-def _arrive(point: np.ndarray, found: tuple[float, np.ndarray], last: Search | None) -> Search:
-    loss, gradient = found
+def _arrive(
+    point: np.ndarray, found: tuple[float, np.ndarray], last: Search | None, pull: float
+) -> Search:
+    origin = point if last is None else last["origin"]
+    moved = point - origin
+    loss, gradient = found[0] + pull / 2 * _dot(moved, moved), found[1] + pull * moved
     steps = changes = np.zeros((0, *point.shape), np.float32)
     if last is not None:
         steps, changes = last["steps"], last["changes"]
@@ -74,7 +79,7 @@ def _arrive(point: np.ndarray, found: tuple[float, np.ndarray], last: Search | N
         if min(_dot(step, change), _dot(change, change)) > 1e-30:
             steps = np.concatenate([steps[1 - _MEMORY :], step[None]])
             changes = np.concatenate([changes[1 - _MEMORY :], change[None]])
-    here = {"point": point, "loss": np.array(loss), "gradient": gradient}
+    here = {"origin": origin, "point": point, "loss": np.array(loss), "gradient": gradient}
     return here | {"steps": steps, "changes": changes}
 
 
@@ -85,7 +90,8 @@ def _loss(search: Search) -> float:
 def _visit(
     blocks: Blocks, point: Node, starts: np.ndarray, last: Node | None
 ) -> tuple[Node, float]:
-    search = task("margin-step", _arrive, point, _evaluate(blocks, point, starts), last)
+    found = _evaluate(blocks, point, starts)
+    search = task("margin-step", _arrive, point, found, last, _PULL / (len(starts) - 1))
     loss = task("margin-step", _loss, search)
     persist([search, loss])
     return search, compute([loss])[0]
