@@ -213,7 +213,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=271)
-    parser.add_argument("--subjects", type=int, default=57, help="people in the large input")
+    parser.add_argument("--subjects", type=int, default=31, help="people in the large input")
     args = parser.parse_args()
     chosen = [parts[name] for name in args.parts or parts]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
