@@ -19,6 +19,7 @@ REFIT_STEPS = 5
 # W collapses a trained person's exemplars, so they understate what a newcomer would take from that
 # person's new sets. Newcomers' energies are scaled by this, chosen on separate simulated people.
 NEWCOMER_SHARE = 0.8
+UPDATED_SHARE = (1 + NEWCOMER_SHARE) / 2  # half of an updated person is new
 _STARTS = {"atoms": "atom_starts", "bases": "basis_starts", "exemplars": "exemplar_starts"}
 
 Person = dict[str, np.ndarray]  # a subject's rows of each array in `_STARTS` that the model has
@@ -67,7 +68,7 @@ def _refitted(fitted: dict[str, Any], name: str, new: np.ndarray) -> np.ndarray:
         state = margin.begin(blocks, share(name, atoms[moving]), starts)
         for _ in range(REFIT_STEPS if name == "atoms" else 0):  # Eq. 7's bases stay subspaces
             state = margin.step(state, blocks)
-        atoms[moving] = NEWCOMER_SHARE**0.5 * compute([state.search])[0]["point"]
+        atoms[moving] = compute([state.search])[0]["point"]
     return atoms
 
 
@@ -87,7 +88,10 @@ def enrolled(
     if not scoring.is_embedded(fitted):
         return changed
     name = "bases" if "bases" in fitted else "atoms"  # the one that scores
-    return changed | {name: _refitted(changed, name, np.isin(sorted(people), sets.subjects))}
+    new, known = (np.isin(sorted(people), among) for among in (sets.subjects, classes))
+    shares = np.where(new, np.where(known, UPDATED_SHARE, NEWCOMER_SHARE), 1)
+    scales = np.repeat(np.sqrt(shares, dtype=np.float32), np.diff(changed[_STARTS[name]]))
+    return changed | {name: scales[:, None] * _refitted(changed, name, new)}
 
 
 def without(fitted: dict[str, Any], classes: np.ndarray, subject: Any) -> dict[str, Any]:
