@@ -1,14 +1,15 @@
 """SFDL on `ytc_shaped` (simulated video) against SPAMS and the bare matrix products, on two cores.
 
-python benchmarks/core.py [--seed N] [--only train code identify workers start]
+python benchmarks/core.py [--seed N] [--only train code identify workers cores start]
 """
 
 import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 from common import CORES, first_split, spams_training, timed, verdict
@@ -17,10 +18,11 @@ from sfdl_dask import SFDL, sparse_code
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.methods.features import Features
 from sfdl_dask.runtime.cluster import local_cluster
+from sfdl_dask.runtime.tasks import inline
 from sfdl_dask.runtime.threads import one_blas_thread
 
 ALPHA = 0.025
-PARTS = ("train", "code", "identify", "workers", "start")
+PARTS = ("train", "code", "identify", "workers", "cores", "start")
 
 
 def fit(sets, iterations=10):
@@ -37,6 +39,23 @@ def fit_on_workers(sets, rounds=5):
     with local_cluster(1) as one, local_cluster(CORES) as two:
         seconds(one, 1), seconds(two, 1)  # imports, and compiled kernels from the disk
         return np.median([(seconds(one), seconds(two)) for _ in range(rounds)], axis=0)
+
+
+def lone_fit(seed):
+    sets = first_split("ytc_shaped", seed)[0]
+    with inline():
+        fit(sets, 1)
+        return timed(lambda: fit(sets))[0]
+
+
+def best_speed_up(seed, rounds=3):
+    """What two cores can give: two fits that share nothing, at once, against one alone."""
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(lone_fit, [seed] * CORES))
+        return np.median([
+            CORES * pool.submit(lone_fit, seed).result() / max(pool.map(lone_fit, [seed] * CORES))
+            for _ in range(rounds)
+        ])  # fmt: skip
 
 
 def compare_coding(signals, dictionaries):
@@ -113,6 +132,8 @@ def main():
         on_one, on_workers = fit_on_workers(training)
         print(f"SFDL.paper() on one worker: {on_one:.2f} s, on two: {on_workers:.2f} s")
         verdict("  speed-up", on_one / on_workers, at_least=1.7)
+    if "cores" in args.only:
+        print(f"two independent fits at once: {best_speed_up(args.seed):.2f} times one's rate")
     if "train" in args.only:
         theirs, dictionaries["SPAMS's"] = timed(lambda: spams_training(projected))
         print(f"spams.trainDL, 10 epochs: {theirs:.1f} s")

@@ -119,8 +119,10 @@ def main():
     trial = design.trial(0)
     people = np.random.default_rng(0).permutation(np.unique(trial.train.subjects))
     sets = trial.train.take(np.isin(trial.train.subjects, people[: int(args.share * len(people))]))
-    paper = {"n_atoms": 40, "max_iter": args.iterations, "tol": 0}
-    model = design.estimator("sfdl") if args.default else design.estimator("sfdl", "paper", paper)
+    model = design.estimator("sfdl", "paper", {"n_atoms": 40, "tol": 0})
+    model = (design.estimator("sfdl") if args.default else model).set_params(
+        max_iter=args.iterations
+    )
     rate, n, cost = product_rate(args.workers), sets.sizes.sum(), model.cost(sets)
 
     def show(label, done, total, detail):
