@@ -90,7 +90,7 @@ def _held_out(model: Any, sets: Sets, far: float, seed: int) -> Iterator[tuple[A
     from sklearn.base import clone
 
     count = len(np.unique(sets.subjects))
-    n_parts = min(_PARTS, count // 2)
+    n_parts = min(_PARTS, max(2, count // 4))  # smaller parts would give too few pairs
     part_of = deal_subjects(sets.subjects, n_parts, generator("open set", seed))
     for part in range(n_parts):
         yield clone(model).fit(sets.take(part_of != part)), sets.take(part_of == part)
@@ -111,7 +111,7 @@ def calibrate_open_set(
 ) -> None:
     """Set the thresholds of `model` so that a share `far` of strangers' sets get a name.
 
-    `sets` are its training sets. Up to five copies are trained, each without a fifth of the people.
+    `sets` are its training sets. Up to five copies are trained, each without a part of the people.
     """
     given = _labelled(sets, labels, scenario, far)
     if not np.array_equal(np.unique(given.subjects), model.classes_):

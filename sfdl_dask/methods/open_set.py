@@ -46,7 +46,7 @@ def _gallery_threshold(highest: np.ndarray, count: int, rate: float) -> float:
     """
     if place := int(rate * (count + 1) + 1e-9):
         return float(highest[min(place, len(highest)) - 1])
-    tail = highest[: max(2, min(TAIL, count // 4))]
+    tail = highest[: max(2, min(TAIL, count // 2))]
     scale = (tail[:-1] - tail[-1]).mean()
     return float(max(highest[0], tail[-1] + scale * np.log(len(tail) / (count + 1) / rate)))
 
