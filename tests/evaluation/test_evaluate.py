@@ -12,6 +12,7 @@ from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation.design import Design
 from sfdl_dask.evaluation.folder import ResultsFolder
 from sfdl_dask.evaluation.trials import Verification
+from sfdl_dask.runtime.tasks import inline
 
 SMALL = {"n_atoms": 3, "n_components": 12, "max_iter": 2}
 
@@ -124,7 +125,7 @@ def test_an_interrupted_command_continues_and_then_tidies_up(
             saving(folder, record)
         raise Interrupted
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, inline():  # or a second thread saves its fold later
         patch.setattr(ResultsFolder, "save_cell", save_one)
         assert sfdl(*command).status == 75
     assert sfdl(*command, "--time-limit", "soon").status == 2  # a typing error loses no fold

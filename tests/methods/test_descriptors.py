@@ -14,6 +14,7 @@ from sfdl_dask.methods import blocks
 from sfdl_dask.methods.descriptors import DESCRIPTORS
 from sfdl_dask.methods.features import Features
 from sfdl_dask.runtime.tasks import compute, inline
+from sfdl_dask.runtime.threads import one_blas_thread
 
 LPQ = Features("lpq", (20, 20))
 
@@ -84,7 +85,8 @@ def described(monkeypatch):
     monkeypatch.setattr(Features, "describe", lambda *args: calls.append(1) or describe(*args))
 
     def run(sets, features=LPQ):
-        expected = features.read(sets)
+        with one_blas_thread():
+            expected = features.read(sets)
         assert features.width == expected.shape[1]
         calls.clear()
         with inline():
