@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
+from weakref import WeakSet
 
 import dask.local
 import dask.threaded
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 FAN_IN = 8
 
 _inline: ContextVar[bool] = ContextVar("inline", default=False)
+_prepared: "WeakSet[Client]" = WeakSet()
 
 
 class Node:
@@ -177,11 +179,31 @@ def compute(nodes: Iterable[Node]) -> list[Any]:
     return [node.value if node.future is None else next(fetched) for node in wanted]
 
 
+def _give_up_lost_homes(client: "Client") -> None:
+    """Dask never offers a new worker a task that waits for a dead one, however loosely."""
+    from distributed import SchedulerPlugin
+
+    class Homeless(SchedulerPlugin):  # local, so that the scheduler needs none of our code
+        name, idempotent = "sfdl-homes", True
+
+        async def start(self, scheduler: Any) -> None:
+            self.tasks = scheduler.tasks
+
+        def transition(self, key: Any, start: Any, finish: Any, *args: Any, **kwargs: Any) -> None:
+            if finish == "no-worker" and self.tasks[key].loose_restrictions:
+                self.tasks[key].worker_restrictions = None
+
+    client.register_plugin(Homeless())
+
+
 def _placed(graph: dict[str, Any], homes: dict[str, float], client: "Client") -> Any:
     threads = client.nthreads() if homes else {}
     slots = [address for address in sorted(threads) for _ in range(threads[address])]
     if len(threads) < 2:
         return graph
+    if client not in _prepared:
+        _give_up_lost_homes(client)
+        _prepared.add(client)
     workers = {key: [slots[int(home * len(slots))]] for key, home in homes.items()}
     annotations = {"workers": workers.get, "allow_other_workers": True}
     return HighLevelGraph({"tasks": MaterializedLayer(graph, annotations)}, {"tasks": set()})

@@ -78,6 +78,16 @@ def test_a_worker_is_killed_in_each_step(checkpoints, store, tmp_path, assert_un
             assert before - set(client.nthreads())
 
 
+@pytest.mark.timeout(120)
+def test_a_fit_outlives_all_its_workers(store, assert_undisturbed):
+    def kill_all():
+        for pid in client.run(os.getpid).values():
+            os.kill(pid, signal.SIGKILL)
+
+    with local_cluster(2) as client, at_iteration(2, kill_all):
+        assert_undisturbed(SFDL.paper(**SETTINGS).fit(store))
+
+
 def test_workers_join_and_leave(store, assert_undisturbed):
     seen = []
 
