@@ -71,6 +71,12 @@ class Sets:
         """A hash of everything that a fit can see."""
         return digest(self.digests, self.subjects, self.scenarios)
 
+    def labelled(self) -> "Sets":
+        """These sets, which are refused if one lacks its subject."""
+        if "" in (subjects := self.subjects.tolist()):
+            raise InputError(f"Set {self.names[subjects.index('')]} has no subject. Give labels.")
+        return self
+
     def take(self, indices: Sequence[int] | np.ndarray | slice) -> "Sets":
         """Some of the sets, by position or by mask. No frame is copied."""
         chosen = np.arange(len(self))[indices]

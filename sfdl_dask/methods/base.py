@@ -16,12 +16,6 @@ from sfdl_dask.runtime.storage import Location
 Fitted = dict[str, Any]
 
 
-def _labelled(sets: Sets) -> Sets:
-    if "" in (subjects := sets.subjects.tolist()):
-        raise InputError(f"Set {sets.names[subjects.index('')]} has no subject. Give labels.")
-    return sets
-
-
 class Method(BaseEstimator):
     """An estimator whose fit is a chain of stages.
 
@@ -43,7 +37,7 @@ class Method(BaseEstimator):
 
     def plan(self, sets: Sets) -> Stage:
         """The stages that would fit these labelled sets."""
-        subjects = set(_labelled(sets).subjects.tolist())
+        subjects = set(sets.labelled().subjects.tolist())
         if len(subjects) < 2:
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
         return self._plan(sets)
@@ -94,7 +88,7 @@ class Identifier(ClassifierMixin, Method):
 
     def score(self, sets: Any, labels: Any = None) -> float:
         """The share of sets that are named correctly."""
-        probes = _labelled(as_sets(sets, labels))
+        probes = as_sets(sets, labels).labelled()
         predicted, truth = self.predict(probes), probes.subjects
         if "U" in (predicted.dtype.kind, truth.dtype.kind):  # stores hold numbers as text
             predicted, truth = predicted.astype(str), truth.astype(str)
