@@ -16,7 +16,7 @@ SOLVER = "sfdl_dask.methods.sfdl.solver"
 @contextmanager
 def ours():
     from sfdl_dask.runtime.cluster import local_cluster
-    from sfdl_dask.runtime.cluster_launch import warm_up
+    from sfdl_dask.runtime.cluster.launch import warm_up
 
     warm_up(SOLVER)
     with local_cluster(2) as client:

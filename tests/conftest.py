@@ -31,6 +31,13 @@ def workload(shared):
     return cache(runpy.run_path(str(shared / "workloads.py"))["load"])
 
 
+@pytest.fixture(autouse=True)
+def _spread_small_jobs(monkeypatch):
+    """Tests are small, and those with a cluster are meant to cross its workers."""
+    monkeypatch.setattr("sfdl_dask.runtime.resources.SMALL_SECONDS", 0)
+    monkeypatch.setattr("sfdl_dask.runtime.resources.FEW_FRAMES", 0)
+
+
 @pytest.fixture(scope="session")
 def _two_workers():
     # Tests that do not ask for a cluster must not find this one as their current client.

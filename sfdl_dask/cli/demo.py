@@ -10,6 +10,7 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.evaluate import print_evaluation
 from sfdl_dask.cli.output import note
 from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
 
 
 def demo(
@@ -25,6 +26,7 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Simulate face-like clips, store them, train on a local cluster, and evaluate."""
+    import_scikit_learn()
     from sfdl_dask.data.simulate import simulate
     from sfdl_dask.evaluation.evaluate import evaluate
     from sfdl_dask.methods.persistence import check_destination

@@ -1,5 +1,6 @@
 """`sfdl identify`"""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -8,6 +9,7 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.ingest import Cropped, Detect, Detector
 from sfdl_dask.cli.output import note, print_json, print_table
 from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 _DECISIONS = {True: "match", False: "unknown", None: "nearest only"}
@@ -32,7 +34,8 @@ def identify(
     as_json: options.Json = False,
 ) -> None:
     """Name the nearest subject of each probe, and say whether it is a match."""
-    from functools import partial
+    import_scikit_learn()
+    import numpy as np
 
     from sfdl_dask.data.probes import read_probes
     from sfdl_dask.data.sets import STILL
@@ -49,8 +52,9 @@ def identify(
     )
     with running(workers, scheduler, cluster):
         stills = None if gallery is None else read(gallery, gallery=True)
-        if stills is not None and STILL in stills.scenarios:
-            stills = stills.take(stills.scenarios == STILL)
+        if stills is not None:  # people who have a still are known by their stills alone
+            still = stills.scenarios == STILL
+            stills = stills.take(still | ~np.isin(stills.subjects, stills.subjects[still]))
         found = open_set.identify(trained, read(probes), gallery=stills, top=top)
     if as_json:
         print_json([

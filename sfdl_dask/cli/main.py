@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from sfdl_dask import __version__
-from sfdl_dask.cli.collector import collect_rarely
 from sfdl_dask.cli.output import note
+from sfdl_dask.cli.startup import collect_rarely
 from sfdl_dask.errors import InputError
 
 BAD_INPUT, RESUMABLE = 2, 75

@@ -22,7 +22,7 @@ _WORKER_MODULES = {
 def warm_workers(context: Context, workers: int | None) -> int | None:
     """Let the workers import on another core while this process does."""
     if workers:
-        from sfdl_dask.runtime.cluster_launch import warm_up
+        from sfdl_dask.runtime.cluster.launch import warm_up
 
         warm_up(*_WORKER_MODULES.get(context.info_name or "", ()))
     return workers
@@ -54,6 +54,13 @@ Scheduler = Annotated[
 ]
 Cluster = Annotated[
     Path | None, Option("--cluster", metavar="FILE.toml", help="Use the cluster in this file.")
+]
+Tls = Annotated[
+    Path | None,
+    Option("--tls", metavar="FOLDER", help="The cluster's certificates. Default: $SFDL_TLS."),
+]
+Interface = Annotated[
+    str | None, Option("--interface", metavar="NAME", help="Listen on this network, such as ib0.")
 ]
 Checkpoint = Annotated[
     str | None, Option("--checkpoint", metavar="DIR", help="Where running fits are saved.")

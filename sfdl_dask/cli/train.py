@@ -6,9 +6,10 @@ from typer import Argument, Option
 
 from sfdl_dask.cli import options
 from sfdl_dask.cli.evaluate import PairList, Protocol, TrainSubjects
-from sfdl_dask.cli.output import print_json, printable
+from sfdl_dask.cli.output import print_json
 from sfdl_dask.cli.running import running
-from sfdl_dask.errors import InputError
+from sfdl_dask.cli.startup import import_scikit_learn
+from sfdl_dask.errors import InputError, printable
 
 # Unless checkpoints are asked for, iterations quicker than this are not each worth one.
 _CHECKPOINT_SECONDS = 3
@@ -42,6 +43,7 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model on a store, or on the training sets of one fold."""
+    import_scikit_learn()
     from sfdl_dask.data.store import open_store
     from sfdl_dask.evaluation import calibration, open_set
     from sfdl_dask.evaluation.design import Design, estimator_for

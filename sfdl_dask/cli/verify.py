@@ -8,6 +8,7 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.ingest import Cropped, Detect, Detector
 from sfdl_dask.cli.output import note, print_json, print_table
 from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 _SET = "A video, a photo, a folder of frames or an array."
@@ -26,6 +27,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Score whether A and B show one person, and decide if the model has a threshold."""
+    import_scikit_learn()
     import numpy as np
 
     from sfdl_dask.data.probes import read_probes

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sfdl_dask.cli.certificates import Interface, Tls
+from sfdl_dask.cli import options
 
 
 def worker(
@@ -15,18 +15,18 @@ def worker(
     memory: Annotated[
         str | None, Option(metavar="SIZE", help="What they share, such as 32GB. Default: all.")
     ] = None,
-    interface: Interface = None,
-    tls: Tls = None,
+    interface: options.Interface = None,
+    tls: options.Tls = None,
 ) -> None:
     """Lend this host's cores to a scheduler, until it stops."""
-    from sfdl_dask.runtime.cluster_launch import warm_up
+    from sfdl_dask.runtime.cluster.launch import warm_up
 
     warm_up("sfdl_dask.methods.sfdl.solver")
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    from sfdl_dask.runtime.cluster_file import parse_memory
-    from sfdl_dask.runtime.cluster_servers import serve_workers
+    from sfdl_dask.runtime.cluster.file import parse_memory
+    from sfdl_dask.runtime.cluster.servers import serve_workers
 
     count = workers or CPU_COUNT
     shared = MEMORY_LIMIT if memory is None else parse_memory("--memory", memory, count)

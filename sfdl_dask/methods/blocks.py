@@ -35,7 +35,7 @@ class Blocks:
         planned = []
         for batch, node in zip(self.batches, self.nodes, strict=True):
             args = (batch.sizes, *shared) if with_sizes else shared
-            if node.call:
+            if node.call and not node.wanted:
                 make, inputs = node.call
                 planned.append(task(name, _after, make, list(inputs), function, *args))
             else:

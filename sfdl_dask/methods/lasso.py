@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, issparse, vstack
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.coding import Effort, improve_codes
@@ -17,7 +17,10 @@ _WORK_FOR_A_TASK = 1 << 29  # multiplications in one pass over its signals
 
 
 def _matrix(name: str, values: Any) -> np.ndarray:
-    matrix = np.asarray(values)
+    try:
+        matrix = values.toarray() if issparse(values) else np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name}'s rows differ in length.") from error
     if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a matrix of numbers; got shape {matrix.shape}.")
     largest = max(float(matrix.max()), -float(matrix.min()))

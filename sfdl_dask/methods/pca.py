@@ -17,7 +17,7 @@ from sfdl_dask.methods.blocks import Blocks, block_frames, is_large
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
-from sfdl_dask.runtime.tasks import Node, add, persist, task, tree
+from sfdl_dask.runtime.tasks import Node, add, persist, persist_soon, task, tree
 
 EXACT_LIMIT = 6000  # the side of the largest matrix that is decomposed
 PASSES = 4
@@ -45,7 +45,7 @@ def projection_stage(described: Stage, basis: Stage) -> Stage:
 
 def project(blocks: Blocks, basis: Node) -> Blocks:
     nodes = blocks.map("pca-project", _project, basis)
-    persist(nodes)
+    persist_soon(nodes)
     return Blocks(blocks.sets, blocks.batches, nodes, blocks.width)
 
 
@@ -81,7 +81,7 @@ def principal_components(blocks: Blocks, *, n_components: int) -> Node:
     else:
         parts = blocks.map("pca-scatter", _scatter)
         basis = task("pca-solve", _of_scatter, tree("pca-sum", _merge, parts), n_components)
-    persist([basis])
+    persist_soon([basis])
     return basis
 
 

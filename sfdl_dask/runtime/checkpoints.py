@@ -17,6 +17,7 @@ import fsspec
 import numpy as np
 
 from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.context import holding
 from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
 from sfdl_dask.runtime.tasks import Node, compute, task
 
@@ -48,11 +49,12 @@ def checkpointing(location: Location, interval: float = 0) -> Iterator[set[str]]
     Gives the keys of those fits: other runs may keep their checkpoints in the same folder.
     """
     keys: set[str] = set()
-    token = _settings.set((locate(location), interval, keys))
-    try:
+    with holding(_settings, (locate(location), interval, keys)):
         yield keys
-    finally:
-        _settings.reset(token)
+
+
+def is_checkpointing() -> bool:
+    return _settings.get() is not None
 
 
 def clear_checkpoints(location: Location, key: str = "") -> None:

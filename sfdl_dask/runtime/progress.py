@@ -1,8 +1,10 @@
 """How long-running work tells whoever is watching how far it is."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+
+from sfdl_dask.runtime.context import holding
 
 Watcher = Callable[[str, int, int | None, str], None]
 
@@ -14,10 +16,9 @@ def report(label: str, done: int, total: int | None, detail: str = "") -> None:
         watcher(label, done, total, detail)
 
 
-@contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
-    token = _watcher.set(watcher)
-    try:
-        yield
-    finally:
-        _watcher.reset(token)
+def is_watched() -> bool:
+    return _watcher.get() is not None
+
+
+def watching(watcher: Watcher) -> AbstractContextManager[None]:
+    return holding(_watcher, watcher)

@@ -1,14 +1,22 @@
 """What a job is predicted to need, and whether the workers have it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.tasks import current_client
+from sfdl_dask.runtime.checkpoints import is_checkpointing
+from sfdl_dask.runtime.progress import is_watched
+from sfdl_dask.runtime.tasks import compute, current_client, inline, task
 
 # Predictions of time assume a core that multiplies float32 matrices at this rate.
 OPERATIONS_A_SECOND = 1e11
 # An idle worker, with its libraries and compiled kernels.
 PROCESS_MEMORY = 250e6
+# Spreading a fit costs about this much in messages, so a shorter one gains nothing from it.
+SMALL_SECONDS = 0.5
+# Scoring so few frames takes no longer than sending the model to a worker.
+FEW_FRAMES = 256
 
 
 class Cost(NamedTuple):
@@ -19,6 +27,26 @@ class Cost(NamedTuple):
     def peak(self, workers: int) -> float:
         """Bytes in each worker process."""
         return PROCESS_MEMORY + self.memory_each + self.memory / workers
+
+    @property
+    def is_small(self) -> bool:
+        return self.seconds < SMALL_SECONDS and self.peak(1) < 2 * PROCESS_MEMORY
+
+
+def run_job(cost: Cost, function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, which drives tasks of its own. On a cluster, a small job is one task.
+
+    Progress reports and checkpoints belong to this process, so a job with either is driven here.
+    """
+    check_fits(cost)
+    if cost.is_small and current_client() and not (is_watched() or is_checkpointing()):
+        return compute([task("small-job", function, *args)])[0]
+    return function(*args)
+
+
+def in_place_if_few(frames: int) -> AbstractContextManager[None]:
+    """A context for scoring so many frames with a model that this process holds."""
+    return inline() if frames < FEW_FRAMES and current_client() else nullcontext()
 
 
 def check_fits(cost: Cost) -> None:

@@ -20,11 +20,16 @@ from sfdl_dask.errors import InputError, require
 Location = str | os.PathLike[str]
 
 
+def expanded(path: Location) -> Path:
+    """With a home folder for "~". `Path.expanduser` would raise at a name such as "~old.zarr"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def locate(location: Location) -> str:
     """A URL as it is, or an absolute path: workers have other working folders."""
     text = os.fspath(location)
     if "://" not in text:
-        return str(Path(text).expanduser().absolute())
+        return str(expanded(text).absolute())
     scheme = text.partition("://")[0].rpartition("::")[2]
     if scheme in ("s3", "s3a"):
         require("s3fs", "s3")
@@ -37,7 +42,8 @@ def locate(location: Location) -> str:
 
 def without_secrets(text: Location) -> str:
     """`text` without the credentials and query of any URL in it, for messages and records."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", os.fspath(text))
+    # A password can hold a slash, as S3's keys do; digits before the slash are a port.
+    text = re.sub(r"(?<=://)([^/\s:\[]*:(?!\d*/)[^\s@]*)?[^/\s]*@", "", os.fspath(text))
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
 
 

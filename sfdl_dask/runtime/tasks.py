@@ -6,8 +6,8 @@ a task low enough for iterations that last a fraction of a second.
 
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -21,7 +21,8 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from sfdl_dask import __version__
 from sfdl_dask.runtime.allocator import reuse_freed_memory
-from sfdl_dask.runtime.cluster_checks import check_version
+from sfdl_dask.runtime.cluster.checks import check_version
+from sfdl_dask.runtime.context import holding
 from sfdl_dask.runtime.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 FAN_IN = 8
 
 _inline: ContextVar[bool] = ContextVar("inline", default=False)
+_eager: ContextVar[bool] = ContextVar("eager", default=False)
 _prepared: "WeakSet[Client]" = WeakSet()
 
 
@@ -41,6 +43,7 @@ class Node:
         self.call: tuple[Callable[..., Any], tuple[Any, ...]] | None = call
         self.future: Future | None = None
         self.value: Any = None
+        self.wanted = False  # its value is to be kept when a graph next runs it
         self.home: float | None = None  # where among the workers, from 0 to 1, it should run
 
     def __sizeof__(self) -> int:
@@ -105,17 +108,20 @@ def few_sums(name: str, parts: list[Node]) -> list[Node]:
     return parts if len(parts) <= FAN_IN else [tree(name, add, parts)]
 
 
-@contextmanager
-def inline() -> Iterator[None]:
+def inline() -> AbstractContextManager[None]:
     """Run graphs in this thread. Tasks do, since waiting for other tasks can block a cluster."""
-    token = _inline.set(True)
-    try:
-        yield
-    finally:
-        _inline.reset(token)
+    return holding(_inline, True)
 
 
-def _in_foreign_task() -> bool:
+def eagerly() -> AbstractContextManager[None]:
+    """`persist_soon` puts nothing off, so that work on threads is timed where it is planned."""
+    return holding(_eager, True)
+
+
+def _runs_inline() -> bool:
+    """Inside `inline`, or inside a task that somebody else has sent to a worker."""
+    if _inline.get():
+        return True
     if "distributed" not in sys.modules:
         return False
     from distributed import get_worker
@@ -129,7 +135,7 @@ def _in_foreign_task() -> bool:
 
 def current_client() -> "Client | None":
     """The client that graphs run on, or None where they run in this process."""
-    if _inline.get() or "distributed" not in sys.modules or _in_foreign_task():
+    if "distributed" not in sys.modules or _runs_inline():
         return None
     from distributed import Client
 
@@ -142,11 +148,14 @@ def current_client() -> "Client | None":
 
 def persist(nodes: Iterable[Node]) -> None:
     """Run the nodes and keep their results where they were made. On a cluster, do not wait."""
-    planned = [node for node in nodes if node.call]
-    if not planned:
+    asked = [node for node in nodes if node.call]
+    if not asked:
         return
-    (graph, homes), keys = _graph(planned), [node.key for node in planned]
+    graph, needed = _graph(asked)
+    planned = list(dict.fromkeys([*asked, *(node for node in needed if node.wanted)]))
+    keys = [node.key for node in planned]
     if client := current_client():
+        homes = {node.key: node.home for node in needed if node.home is not None}
         with warnings.catch_warnings():
             # Arrays that the user holds in memory have to travel once, and unlike scattered
             # data, a graph outlives the workers.
@@ -155,10 +164,20 @@ def persist(nodes: Iterable[Node]) -> None:
         for node, future in zip(planned, futures, strict=True):
             node.call, node.future = None, future
         return
-    here = _inline.get() or _in_foreign_task()
-    values = (dask.local.get_sync if here else dask.threaded.get)(graph, keys)
+    values = (dask.local.get_sync if _runs_inline() else dask.threaded.get)(graph, keys)
     for node, value in zip(planned, values, strict=True):
         node.call, node.value = None, value
+
+
+def persist_soon(nodes: list[Node]) -> None:
+    """`persist`, except that threads do not wait either: they run the nodes once these are needed.
+
+    Long tasks of separate stages then run side by side, as they do on a cluster.
+    """
+    if _eager.get() or _runs_inline() or current_client():
+        persist(nodes)
+    for node in nodes:
+        node.wanted = True
 
 
 def wait(nodes: list[Node]) -> None:
@@ -209,9 +228,10 @@ def _placed(graph: dict[str, Any], homes: dict[str, float], client: "Client") ->
     return HighLevelGraph({"tasks": MaterializedLayer(graph, annotations)}, {"tasks": set()})
 
 
-def _graph(nodes: list[Node]) -> tuple[dict[str, Any], dict[str, float]]:
+def _graph(nodes: list[Node]) -> tuple[dict[str, Any], list[Node]]:
+    """The graph that makes `nodes`, and all the nodes that it runs."""
     graph: dict[str, Any] = {}
-    homes: dict[str, float] = {}
+    needed: list[Node] = []
     pending = list(nodes)
 
     def refer(arg: Any) -> Any:
@@ -229,11 +249,10 @@ def _graph(nodes: list[Node]) -> tuple[dict[str, Any], dict[str, float]]:
         if node.call:
             function, args = node.call
             graph[node.key] = Task(node.key, _run, __version__, function, *map(refer, args))
-            if node.home is not None:
-                homes[node.key] = node.home
+            needed.append(node)
         else:
             graph[node.key] = DataNode(node.key, node.value)
-    return graph, homes
+    return graph, needed
 
 
 def _aligned(value: Any) -> Any:

@@ -2,7 +2,7 @@ import pytest
 from deploy_support import Host, Network
 
 from sfdl_dask import simulate
-from sfdl_dask.runtime.cluster_tls import write_certificates
+from sfdl_dask.runtime.cluster.tls import write_certificates
 
 # Every Python process of a loopback test runs this first.
 _STAY_ON_LOOPBACK = """

@@ -2,7 +2,7 @@ import pytest
 from deploy_support import ROOT
 
 from sfdl_dask import InputError
-from sfdl_dask.runtime.cluster_file import SlurmJobs, read_cluster_file
+from sfdl_dask.runtime.cluster.file import SlurmJobs, read_cluster_file
 
 NEEDED = {"cores": "4", "memory": '"8GB"', "walltime": '"02:00:00"'}
 
@@ -19,7 +19,7 @@ def test_the_template_is_read_with_its_optional_lines_too(tmp_path):
     lines = [line.removeprefix("# ") for line in template.read_text().splitlines() if " = " in line]
     (tmp_path / "all.toml").write_text("\n".join(lines))
     assert read_cluster_file(tmp_path / "all.toml") == SlurmJobs(
-        jobs=4, cores=16, memory=64 * 10**9, walltime="02:00:00", queue="compute",
+        jobs=4, cores=16, memory=64 * 10**9, walltime="120", queue="compute",
         account="vision", interface="ib0", tls=tmp_path / "certs", folder=tmp_path / "sfdl-jobs",
         setup=("module load python",), directives=("--constraint=avx512",),
     )  # fmt: skip
@@ -28,8 +28,9 @@ def test_the_template_is_read_with_its_optional_lines_too(tmp_path):
 @pytest.mark.parametrize(
     ("key", "typed", "meant"),
     [
-        ("walltime", "02:30:00", "02:30:00"),
-        ("walltime", '"1-12:00:00"', "1-12:00:00"),
+        ("walltime", "02:30:00", "150"),
+        ("walltime", '"1-12:00:00"', "2160"),
+        ("walltime", '"1.5 H"', "90"),
         ("walltime", '"2h"', "120"),
         ("memory", '"8 GiB"', 8 * 2**30),
         ("memory", '"1.5g"', 1_500_000_000),

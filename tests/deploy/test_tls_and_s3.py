@@ -33,8 +33,8 @@ from deploy_support import (
 from sfdl_dask import InputError, __version__, load_model, open_results
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.runtime.cluster import connect
-from sfdl_dask.runtime.cluster_checks import ClusterError
-from sfdl_dask.runtime.cluster_tls import read_certificates
+from sfdl_dask.runtime.cluster.checks import ClusterError
+from sfdl_dask.runtime.cluster.tls import read_certificates
 from sfdl_dask.runtime.tasks import compute, task
 
 SMALL = ("--preset", "paper", "--set", "n_atoms=3", "--set", "max_iter=2")

@@ -57,14 +57,14 @@ def literal(Fs, Fv, S, videos):
 def test_objective_and_gradients_equal_equations_3_to_8_and_finite_differences(paper):
     S, videos, moments = paper
     F, M = np.random.default_rng(1).normal(size=(3, 2 * K)), moments.criterion(ALPHA)
-    J, gradient = solvers.objective_and_gradient(F, M)
+    J, gradient = solvers.Point(F, M).objective, solvers.Point(F, M).gradient
     expected = literal(*np.hsplit(F, 2), S, videos)
     assert pytest.approx(expected[0]) == J
     np.testing.assert_allclose(gradient, expected[1], atol=1e-10)
     for at in np.ndindex(F.shape):
         nudge = np.zeros_like(F)
         nudge[at] = 1e-5
-        up, down = (solvers.objective_and_gradient(F + d, M)[0] for d in (nudge, -nudge))
+        up, down = (solvers.Point(F + d, M).objective for d in (nudge, -nudge))
         assert (up - down) / 2e-5 == pytest.approx(gradient[at], abs=1e-6)
 
 
@@ -74,18 +74,18 @@ def test_the_descent_is_equation_9(paper):
     gamma = 0.2 / (2 * np.abs(np.linalg.eigvalsh(M)).max())
     path = list(islice(solvers.descend(M, 3, 0.2), 4))
     assert len(path) == 4
-    for weights, objective in path:
+    for point in path:
         J, gradient = literal(*np.hsplit(F, 2), S, videos)
-        np.testing.assert_allclose(weights, F, atol=1e-9)
-        assert objective == pytest.approx(J)
+        np.testing.assert_allclose(point.weights, F, atol=1e-9)
+        assert point.objective == pytest.approx(J)
         F = F - gamma * gradient
 
 
 def test_an_endless_descent_ends_before_the_map_collapses(paper):
     path = list(islice(solvers.descend(paper[2].criterion(ALPHA), None, 0.5), 10_000))
     assert 2 < len(path) < 100
-    assert np.diff([objective for _, objective in path]).max() < 0
-    assert solvers.effective_rank(path[-1][0]) > K / 2
+    assert np.diff([point.objective for point in path]).max() < 0
+    assert solvers.effective_rank(path[-1].weights) > K / 2
 
 
 SET = st.tuples(st.integers(0, 4), st.sampled_from(["still", "near", "far"]), st.integers(1, 6))
@@ -113,7 +113,7 @@ def test_a_fold_held_out_leaves_no_trace(paper):
     S, videos, moments = paper
     kept = [i for i in range(9) if i % 3 != 1]
     F = np.random.default_rng(2).normal(size=(3, 2 * K))
-    J, _ = solvers.objective_and_gradient(F, moments.of_folds([0, 2]).criterion(ALPHA))
+    J = solvers.Point(F, moments.of_folds([0, 2]).criterion(ALPHA)).objective
     assert pytest.approx(literal(*np.hsplit(F, 2), S[:, kept], [videos[i] for i in kept])[0]) == J
 
 
@@ -138,6 +138,10 @@ def test_the_closed_form_whitens_and_keeps_the_most_separating_rows(paper):
     # No change of F_s − F_v lowers tr(F B Fᵀ).
     np.testing.assert_allclose(full.weights @ B @ np.vstack([eye, -eye]), 0, atol=1e-5)
     assert full.outside == pytest.approx(ridge**-0.5)
+    S, videos = paper[0], paper[1]
+    centred = S - S.mean(axis=1)[:, None], [V - np.hstack(videos).mean(1)[:, None] for V in videos]
+    ends = [literal(*np.hsplit(F, 2), *centred)[0] for F in (same, full.weights)]
+    np.testing.assert_allclose(full.objective, ends, rtol=1e-4)
 
     two = solvers.closed_form(moments, ALPHA, 2, 0.01, 3.0, 4.0).weights
     span = np.linalg.solve(B, same.T)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Method
@@ -14,9 +14,9 @@ from sfdl_dask.methods.features import Features, fused_features
 from sfdl_dask.methods.pca import pca_cost, pca_stage, projection_stage
 from sfdl_dask.methods.sda import matching, solvers
 from sfdl_dask.methods.sda.model import assemble
-from sfdl_dask.methods.sda.moments import FOLDS, STILL, find_moments, paired_subjects
+from sfdl_dask.methods.sda.moments import FOLDS, find_moments, paired_subjects
 from sfdl_dask.methods.stages import Stage
-from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, in_place_if_few
 
 _LARGEST_WEIGHT, _LEAST_SHRINKAGE = 1e6, 1e-5
 
@@ -111,7 +111,9 @@ class SDA(Method):
             "max_iter": check.whole("max_iter", self.max_iter, 0),
         }
         if check.choice("solver", self.solver, ("closed-form", "descent")) == "closed-form":
-            return Stage("closed form", solvers.in_closed_form, moments, **(common | ridges))
+            return Stage(
+                "closed form", solvers.in_closed_form, moments, version=2, **common | ridges
+            )
         # Among two held-out people, a standardised cosine is ±1 whatever the map.
         validate = subjects >= 3 * FOLDS
         return Stage("descent", solvers.by_descent, moments, validate=validate, **common | steps)
@@ -156,7 +158,9 @@ class SDA(Method):
 
         With `per_scenario`, `scenario` can give the kind of each probe.
         """
-        return matching.match(self.fitted, as_sets(gallery), as_sets(probes, scenario=scenario))
+        gallery, probes = as_sets(gallery), as_sets(probes, scenario=scenario)
+        with in_place_if_few(gallery.sizes.sum() + probes.sizes.sum()):
+            return matching.match(self.fitted, gallery, probes)
 
 
 def _count_paired(sets: Sets, kind: str | None) -> int:

@@ -7,7 +7,6 @@ For descriptor i, and for j = 0 (all videos) or 1 + the position of a kind in "k
     cohort_i_j (subjects, d′)            training subjects' mapped mean videos, at unit length
 """
 
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ def assemble(
             pair = next(given), next(given)
             parts.append(task("sda-collect", _named_maps, *pair, cohort_neighbors, f"_{i}_{j}"))
     return {
-        "features": [asdict(one) for one in features],
+        "features": [one.saved() for one in features],
         "kinds": kinds,
         "pooling": pooling,
         "cohort_neighbors": cohort_neighbors,

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.methods.blocks import Blocks, set_means
-from sfdl_dask.runtime.tasks import Node, add, persist, task, tree
+from sfdl_dask.runtime.tasks import Node, add, persist_soon, task, tree
 
-STILL = "still"
 FOLDS = 3  # of the training subjects, for choosing where the descent stops
 
 
@@ -121,7 +120,7 @@ def find_moments(blocks: Blocks, *, kind: str | None) -> Node:
         task("sda-moments", _of_block, *args) for args in zip(blocks.nodes, *columns, strict=True)
     ]
     moments = tree("sda-moments", _merge, parts)
-    persist([moments])
+    persist_soon([moments])
     return moments
 
 

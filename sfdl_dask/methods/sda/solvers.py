@@ -13,7 +13,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.eigen import eigh
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.methods.sda.moments import FOLDS, Moments
-from sfdl_dask.runtime.tasks import Node, persist, task
+from sfdl_dask.runtime.tasks import Node, persist_soon, task
 
 PATIENCE = 3  # steps without a better held-out score
 UNVALIDATED_LENGTH = 2  # steps × learning rate, where too few subjects can be held out
@@ -28,15 +28,33 @@ class Maps(NamedTuple):
     objective: list[float]  # J at the start and after each step
 
 
-def objective_and_gradient(weights: np.ndarray, criterion: np.ndarray) -> tuple[float, np.ndarray]:
-    """Eq. 7 and Eq. 8."""
-    half = weights @ criterion
-    return float(np.sum(half * weights, dtype=np.float64)), 2 * half
+class Point:
+    """The maps F, with J and its gradient there. These cost a product, so they wait to be asked."""
 
+    def __init__(self, weights: np.ndarray, criterion: np.ndarray) -> None:
+        self.weights, self._criterion = weights, criterion
+        self._gradient: np.ndarray | None = None  # cached_property would lock other threads out
 
-def leading_directions(k: int, n_components: int | None) -> np.ndarray:
-    """F_s = F_v = the first principal components."""
-    return np.tile(np.eye(min(k, n_components or k), k, dtype=np.float32), 2)
+    @classmethod
+    def start(cls, criterion: np.ndarray, n_components: int | None) -> "Point":
+        """F_s = F_v = the first principal components, so F·M only picks rows of M."""
+        k = len(criterion) // 2
+        rows = min(k, n_components or k)
+        point = cls(np.tile(np.eye(rows, k, dtype=np.float32), 2), criterion)
+        point._gradient = 2 * (criterion[:rows] + criterion[k : k + rows])
+        return point
+
+    @property
+    def gradient(self) -> np.ndarray:
+        """Eq. 8."""
+        if self._gradient is None:
+            self._gradient = 2 * (self.weights @ self._criterion)
+        return self._gradient
+
+    @property
+    def objective(self) -> float:
+        """Eq. 7."""
+        return float(np.sum(self.gradient * self.weights, dtype=np.float64)) / 2
 
 
 def effective_rank(weights: np.ndarray) -> float:
@@ -47,24 +65,22 @@ def effective_rank(weights: np.ndarray) -> float:
 
 def descend(
     criterion: np.ndarray, n_components: int | None, learning_rate: float
-) -> Iterator[tuple[np.ndarray, float]]:
-    """F and J at the start and after each step of Eq. 9, with γ = learning_rate / 2‖M‖₂.
+) -> Iterator[Point]:
+    """The start, and the point after each step of Eq. 9, with γ = learning_rate / 2‖M‖₂.
 
     J has no minimum: the steps are a power iteration. They end before the map collapses.
     """
-    weights = leading_directions(len(criterion) // 2, n_components)
-    start, norm = float(np.linalg.norm(weights)), _spectral_norm(criterion)
-    while True:
-        objective, gradient = objective_and_gradient(weights, criterion)
-        yield weights, objective
-        if not norm:
-            return
-        weights = weights - gradient * (learning_rate / (2 * norm))
+    point = Point.start(criterion, n_components)
+    yield point
+    start, norm = float(np.linalg.norm(point.weights)), _spectral_norm(criterion)
+    while norm:
+        weights = point.weights - point.gradient * (learning_rate / (2 * norm))
         growth = float(np.linalg.norm(weights)) / start
         if not 1 / MOST_GROWTH < growth < MOST_GROWTH:
             return
         if effective_rank(weights) - 1 < LEAST_RANK * (len(weights) - 1) - 1e-6:
             return
+        yield (point := Point(weights, criterion))
 
 
 def _spectral_norm(matrix: np.ndarray) -> float:
@@ -88,7 +104,7 @@ class Descent(NamedTuple):
     learning_rate: float
     max_iter: int
 
-    def path(self, moments: Moments) -> Iterator[tuple[np.ndarray, float]]:
+    def path(self, moments: Moments) -> Iterator[Point]:
         steps = descend(moments.criterion(self.alpha), self.n_components, self.learning_rate)
         return islice(steps, self.max_iter + 1)
 
@@ -99,15 +115,15 @@ def by_descent(moments: Node, *, validate: bool, **params: Any) -> Node:
     folds = range(FOLDS if validate and descent.max_iter else 0)
     stops = [task("sda-validate", _best_stop, moments, descent, fold) for fold in folds]
     maps = task("sda-descend", _descended, moments, descent, stops)
-    persist([maps])
+    persist_soon([maps])
     return maps
 
 
 def _best_stop(moments: Moments, descent: Descent, fold: int) -> int:
     held_out = moments.of_folds([fold])
     scores: list[float] = []
-    for weights, _ in descent.path(moments.of_folds([f for f in range(FOLDS) if f != fold])):
-        scores.append(separation(weights, held_out))
+    for point in descent.path(moments.of_folds([f for f in range(FOLDS) if f != fold])):
+        scores.append(separation(point.weights, held_out))
         if len(scores) - np.argmax(scores) > PATIENCE:
             break
     return int(np.argmax(scores))
@@ -116,16 +132,15 @@ def _best_stop(moments: Moments, descent: Descent, fold: int) -> int:
 def _descended(moments: Moments, descent: Descent, stops: list[int]) -> Maps:
     steps = np.median(stops) if stops else np.ceil(UNVALIDATED_LENGTH / descent.learning_rate)
     history = []
-    for reached in descent._replace(max_iter=int(min(steps, descent.max_iter))).path(moments):
-        weights, objective = reached
-        history.append(objective)
-    return Maps(weights, np.zeros_like(moments.centres()), 0.0, history)
+    for point in descent._replace(max_iter=int(min(steps, descent.max_iter))).path(moments):
+        history.append(point.objective)
+    return Maps(point.weights, np.zeros_like(moments.centres()), 0.0, history)
 
 
 def in_closed_form(moments: Node, **params: Any) -> Node:
     """A node that gives `Maps`."""
     maps = task("sda-solve", partial(closed_form, **params), moments)
-    persist([maps])
+    persist_soon([maps])
     return maps
 
 
@@ -167,6 +182,6 @@ def closed_form(
     if n_components and n_components < k:
         weights = eigh(weights @ between @ weights.T)[1][:, : -n_components - 1 : -1].T @ weights
     criterion = centred.within() - alpha * between
-    ends = leading_directions(k, n_components), weights
-    history = [objective_and_gradient(end, criterion)[0] for end in ends]
+    reached = np.sum(weights.T @ weights * criterion, dtype=np.float64)  # half the work of F·M
+    history = [Point.start(criterion, n_components).objective, float(reached)]
     return Maps(weights, moments.centres(), 0.0 if n_components else float(ridge**-0.5), history)

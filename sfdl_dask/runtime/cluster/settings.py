@@ -14,7 +14,7 @@ from distributed import Client, Scheduler, SchedulerPlugin, SpecCluster
 from distributed.utils import get_ip_interface, silence_logging_cmgr
 
 from sfdl_dask.errors import InputError, require
-from sfdl_dask.runtime.cluster_launch import START_METHOD
+from sfdl_dask.runtime.cluster.launch import START_METHOD
 
 LOOPBACK = "127.0.0.1"
 # Dask holds messages back for up to 10 ms at each hop, which short iterations would wait for.

@@ -1,6 +1,6 @@
 """The file that --cluster names. docs/clusters.md describes it."""
 
-import datetime
+import math
 import re
 import tomllib
 from dataclasses import MISSING, dataclass, fields
@@ -11,6 +11,8 @@ from dask.utils import parse_bytes
 
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.runtime.resources import PROCESS_MEMORY
+from sfdl_dask.runtime.stopping import seconds_in
+from sfdl_dask.runtime.storage import expanded
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,9 @@ def parse_memory(name: str, value: Any, workers: int) -> int:
 
 
 def _walltime(value: Any) -> str:
-    """As Slurm takes it. "1:30" and a bare number are refused, since people mean hours by them."""
-    text = value.strip().lower() if isinstance(value, str) else ""
-    if isinstance(value, datetime.time):  # 02:00:00 without quotes
-        return f"{value:%H:%M:%S}"
-    if re.fullmatch(r"(\d+-)?\d+:\d\d:\d\d", text):
-        return text
-    if amount := re.fullmatch(r"([1-9]\d*) ?([mhd])", text):
-        return str(int(amount[1]) * {"m": 1, "h": 60, "d": 1440}[amount[2]])
+    """Minutes, for Slurm. "1:30" and a bare number are refused, since people mean hours by them."""
+    if seconds := seconds_in(str(value)):  # 02:00:00 without quotes is a time of day
+        return str(math.ceil(seconds / 60))
     raise InputError(
         f'walltime takes a time such as "02:00:00", "1-12:00:00" or "2h"; got {value!r}.'
     )
@@ -79,11 +76,11 @@ def _lines(key: str, value: Any) -> tuple[str, ...]:
 def _folder(key: str, value: Any, base: Path) -> Path:
     if not isinstance(value, str) or not re.fullmatch(r'[^"\\\n]+', value):
         raise InputError(f"{key} takes a folder's path in quotes; got {value!r}.")
-    return base / Path(value).expanduser()
+    return base / expanded(value)
 
 
 def read_cluster_file(path: Path) -> SlurmJobs:
-    path = path.expanduser().absolute()
+    path = expanded(path).absolute()
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return _checked({"folder": "sfdl-jobs"} | given, path.parent)

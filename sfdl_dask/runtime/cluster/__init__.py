@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sfdl_dask.runtime.cluster_checks import SchedulerLost, explained
-from sfdl_dask.runtime.cluster_launch import uninterrupted, warm_up
+from sfdl_dask.runtime.cluster.checks import SchedulerLost, explained
+from sfdl_dask.runtime.cluster.launch import warm_up
+from sfdl_dask.runtime.stopping import uninterrupted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -23,8 +24,8 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
     from distributed import LocalCluster
     from distributed.system import MEMORY_LIMIT
 
-    from sfdl_dask.runtime import cluster_settings as shared
-    from sfdl_dask.runtime.cluster_worker import kill_workers, nanny_options
+    from sfdl_dask.runtime.cluster import settings as shared
+    from sfdl_dask.runtime.cluster.worker import kill_workers, nanny_options
 
     limit = MEMORY_LIMIT // max(workers, 1) if memory_limit == "auto" else memory_limit
     with shared.settings(), shared.quiet() as level, ExitStack() as stack:
@@ -54,12 +55,12 @@ def connect(
     if workers:
         route = local_cluster(workers)
     elif scheduler:
-        from sfdl_dask.runtime.cluster_join import join
+        from sfdl_dask.runtime.cluster.join import join
 
         route = join(scheduler)
     elif cluster:
-        from sfdl_dask.runtime.cluster_file import read_cluster_file
-        from sfdl_dask.runtime.cluster_slurm import slurm_cluster
+        from sfdl_dask.runtime.cluster.file import read_cluster_file
+        from sfdl_dask.runtime.cluster.slurm import slurm_cluster
 
         route = slurm_cluster(read_cluster_file(Path(cluster)))
     else:

@@ -13,6 +13,7 @@ from typing import Any
 from distributed import Security
 
 from sfdl_dask.errors import InputError, require
+from sfdl_dask.runtime.storage import expanded
 
 _AUTHORITY, _CERTIFICATE, _KEY = _FILES = "ca.crt", "tls.crt", "tls.key"
 
@@ -58,7 +59,7 @@ class _Security(Security):
 def write_certificates(folder: Path) -> None:
     """A new self-signed certificate, valid for a year, in files that only their owner can read."""
     require("cryptography", "tls")
-    folder = folder.expanduser()
+    folder = expanded(folder)
     if any((folder / name).exists() for name in _FILES):
         raise InputError(f"{folder} already holds certificates. Name another folder.")
     made = Security.temporary().get_tls_config_for_role("client")
@@ -84,7 +85,7 @@ def read_certificates(folder: Path | None) -> Security:
             "A cluster across hosts needs certificates. Make them with `sfdl certificates FOLDER`, "
             "give every host a copy, and set SFDL_TLS=FOLDER."
         )
-    folder = Path(named).expanduser().absolute()
+    folder = expanded(named).absolute()
     for name in _FILES:
         if not (folder / name).is_file():
             raise InputError(f"{folder} has no {name}. `sfdl certificates FOLDER` writes it.")

@@ -15,10 +15,10 @@ from distributed import Client, Security
 from distributed.comm import CommClosedError, connect, get_address_host_port
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.cluster_checks import ClusterError, check_installations, explained, within
-from sfdl_dask.runtime.cluster_settings import BATCH_SECONDS, configured, quiet
-from sfdl_dask.runtime.cluster_tls import configured_in_dask, read_certificates
-from sfdl_dask.runtime.cluster_worker import WorkerSetUp
+from sfdl_dask.runtime.cluster.checks import ClusterError, check_installations, explained, within
+from sfdl_dask.runtime.cluster.settings import BATCH_SECONDS, configured, quiet
+from sfdl_dask.runtime.cluster.tls import configured_in_dask, read_certificates
+from sfdl_dask.runtime.cluster.worker import WorkerSetUp
 
 logger = logging.getLogger(__name__)
 

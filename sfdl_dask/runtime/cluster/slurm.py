@@ -17,11 +17,11 @@ from typing import Any
 from distributed import Client, Scheduler, SchedulerPlugin
 
 from sfdl_dask.errors import InputError, require
-from sfdl_dask.runtime import cluster_settings as shared
-from sfdl_dask.runtime.cluster_checks import ClusterError
-from sfdl_dask.runtime.cluster_file import SlurmJobs
-from sfdl_dask.runtime.cluster_launch import uninterrupted
-from sfdl_dask.runtime.cluster_tls import read_certificates, write_certificates
+from sfdl_dask.runtime.cluster import settings as shared
+from sfdl_dask.runtime.cluster.checks import ClusterError
+from sfdl_dask.runtime.cluster.file import SlurmJobs
+from sfdl_dask.runtime.cluster.tls import read_certificates, write_certificates
+from sfdl_dask.runtime.stopping import uninterrupted
 
 logger = logging.getLogger(__name__)
 
@@ -86,12 +86,12 @@ class _Supervisor(threading.Thread):
         self._joins, self._joins_before = _Joins(), dict[str, int]()
         cluster.scheduler.add_plugin(self._joins)
         self._reported: set[str] = set()
-        self.done = threading.Event()
+        self._done = threading.Event()
         self.failure: str | None = None
 
     def run(self) -> None:
         pause = _FIRST_POLL
-        while not self.failure and not self.done.wait(pause):
+        while not self.failure and not self._done.wait(pause):
             if len(self._cluster.scheduler.workers) >= self._jobs.jobs * self._jobs.cores:
                 pause = _FIRST_POLL
             elif (states := _states()) is not None:
@@ -101,11 +101,15 @@ class _Supervisor(threading.Thread):
             self._cluster.shutdown_scheduler = False  # or it would call the closed one for 30 s
             self._cluster.sync(self._cluster.scheduler.close)  # the client stops waiting
 
+    def stop(self) -> None:
+        self._done.set()
+        self.join()  # it may be submitting a job, which must be cancelled too
+
     def _look_after(self, states: dict[str, str]) -> None:
         jobs = list(self._cluster.workers.values())
         for job in jobs:
             state = states.get(job.job_id, "GONE")
-            if job.job_id in self._reported or self.done.is_set():
+            if job.job_id in self._reported or self._done.is_set():
                 continue
             fruitless = self._joins.count == self._joins_before.get(job.name, 0)
             if state in _GIVEN_UP or (state in _UNEXPLAINED and fruitless):
@@ -159,17 +163,15 @@ def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
             client = stack.enter_context(shared.client_of(cluster))
             supervisor = _Supervisor(cluster, jobs)
             cluster.sync(_submit, cluster, jobs.jobs)
+            supervisor.start()
+            stack.callback(supervisor.stop)
         logger.warning("Submitted %d Slurm job(s), with logs in %s.", jobs.jobs, jobs.folder)
-        supervisor.start()
         try:
             yield client
         except BaseException as error:
             if supervisor.failure:
                 raise ClusterError(supervisor.failure) from error
             raise
-        finally:
-            supervisor.done.set()
-            supervisor.join()  # it may be submitting a job, which must be cancelled too
 
 
 async def _submit(cluster: Any, count: int) -> None:

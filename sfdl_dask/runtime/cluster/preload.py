@@ -6,7 +6,8 @@ import os
 import signal
 from importlib import import_module
 
-from sfdl_dask.runtime.cluster_launch import ONE_THREAD, STOP_SIGNALS
+from sfdl_dask.runtime.cluster.launch import ONE_THREAD
+from sfdl_dask.runtime.stopping import STOP_SIGNALS
 
 
 def _in_worker() -> None:
@@ -23,7 +24,7 @@ os.register_at_fork(after_in_child=_in_worker)
 os.environ.update(ONE_THREAD)
 gc.disable()
 
-for _module in ("sfdl_dask.runtime.cluster_worker", "sfdl_dask.runtime.tasks", "scipy.linalg"):
+for _module in ("sfdl_dask.runtime.cluster.worker", "sfdl_dask.runtime.tasks", "scipy.linalg"):
     import_module(_module)
 
 # The server holds the caller's output pipes open for as long as it takes to unload its modules.
