@@ -4,6 +4,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from sfdl_dask.data.clips import Clip, Prepared, Unreadable
 from sfdl_dask.data.parts import Part, StoredSet, out_of_sight, read_stored, write_part
 from sfdl_dask.data.recipe import Recipe
-from sfdl_dask.data.store import PARTS, read_group, write_group
+from sfdl_dask.data.records import read_group, write_group
+from sfdl_dask.data.store import PARTS
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import array_digest, digest
@@ -97,9 +99,10 @@ def store_batch(clips: list[Clip], recipe: Recipe, store: str, skip_bad: bool) -
     if read_group(store) is None:
         raise out_of_sight(store)
     key = digest(PREPARATION, recipe, [clip.content.fingerprint() for clip in clips])
-    receipt = read_group(f"{store}/{PARTS}/{key}")
-    if receipt and _reusable(receipt, store, skip_bad):
-        return receipt
+    with suppress(InputError):  # what is damaged is written again
+        receipt = read_group(f"{store}/{PARTS}/{key}")
+        if receipt and _reusable(receipt, store, skip_bad):
+            return receipt
 
     prepared = prepare_batch(clips, recipe, skip_bad)
     sets: list[dict[str, Any]] = [
@@ -132,7 +135,4 @@ def _reusable(receipt: Receipt, store: str, skip_bad: bool) -> bool:
         for entry in receipt["sets"]
         if entry["numbers"]
     ]
-    try:
-        return bool(written and read_stored(written))
-    except InputError:
-        return False
+    return bool(written and read_stored(written))

@@ -6,7 +6,7 @@ import pytest
 from media import assert_same_sets, contents, pattern, save, write_tree
 
 from sfdl_dask import InputError, ingest, open_sets
-from sfdl_dask.data import batches, store, writer
+from sfdl_dask.data import batches, records, store, writer
 
 KILLED_AFTER_TWO_BATCHES = """
 import os, signal, sys
@@ -63,7 +63,7 @@ def test_stopping_at_any_write_leaves_the_old_store_whole(tmp_path, monkeypatch,
     old = write_tree(tmp_path / "old", ["ann"], ["a"])
     new = write_tree(tmp_path / "new", ["bob"], ["a"])
     ingest(tmp_path / "old", tmp_path / "s")
-    real = store.write_atomically
+    real = records.write_atomically
     for stop_at in ("parts/zarr.json", "/parts/", "/index-", "s/zarr.json"):
 
         def write(url, content, stop_at=stop_at):
@@ -72,7 +72,7 @@ def test_stopping_at_any_write_leaves_the_old_store_whole(tmp_path, monkeypatch,
             real(url, content)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(store, "write_atomically", write)
+            patch.setattr(records, "write_atomically", write)
             ingest(tmp_path / "new", tmp_path / "s", **{mode: True})
         assert_same_sets(contents(tmp_path / "s"), old)
     final = ingest(tmp_path / "new", tmp_path / "s", **{mode: True})
@@ -90,7 +90,7 @@ def test_of_two_appends_at_once_the_later_is_refused(tmp_path, monkeypatch):
         return store.commit(*args, **kwargs)
 
     monkeypatch.setattr(writer, "commit", commit_after_a_rival)
-    with pytest.raises(InputError, match="Another ingest"):
+    with pytest.raises(InputError, match="Another run"):
         ingest(tmp_path / "cy", tmp_path / "s", append=True)
     final = ingest(tmp_path / "cy", tmp_path / "s", append=True)
     assert_same_sets(contents(final), trees["ann"] | trees["bob"] | trees["cy"])

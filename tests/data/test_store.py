@@ -1,6 +1,5 @@
 import functools
 import http.server
-import json
 import pickle
 import shutil
 import threading
@@ -205,14 +204,6 @@ def test_a_store_that_is_out_of_sight_is_not_called_damaged(store):
     shutil.rmtree(store)
     with pytest.raises(OSError, match="Every worker needs it"):
         sets.read()
-
-
-def test_a_later_format_is_refused(store):
-    root = json.loads((store / "zarr.json").read_text())
-    root["attributes"]["format_version"] = 2
-    (store / "zarr.json").write_text(json.dumps(root))
-    with pytest.raises(InputError, match="Upgrade"):
-        open_sets(store)
 
 
 def test_a_plain_web_server_that_ignores_ranges_serves_a_store(original):

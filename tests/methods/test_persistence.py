@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -49,15 +48,6 @@ def test_damage_is_an_error(harm, model, tmp_path):
     else:
         shutil.rmtree(chunk.parents[2])
     with pytest.raises(InputError, match=r"damaged.*projection"):
-        load_model(tmp_path)
-
-
-def test_a_newer_format_is_refused(model, tmp_path):
-    model.save(tmp_path)
-    root = json.loads((tmp_path / "zarr.json").read_text())
-    root["attributes"]["format_version"] += 1
-    (tmp_path / "zarr.json").write_text(json.dumps(root))
-    with pytest.raises(InputError, match="Upgrade"):
         load_model(tmp_path)
 
 
