@@ -1,6 +1,6 @@
 """Every command and every estimator, through Python and the command line, on simulated clips.
 
-    python benchmarks/interfaces.py [start] [commands] [estimators] [dask] [--seed N] [--subjects N]
+    python benchmarks/interfaces.py [start] [commands] [estimators] [dask] [--subjects N] [--frames N]
 
 Python times are of a call in a process that has made it before. A command's floor is that call
 plus a process that only imports the libraries. The peer is scikit-learn's PCA and LDA on the same
@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import chdir, nullcontext
 from functools import cache, partial
 from itertools import count
@@ -41,6 +42,11 @@ _numbers = count()
 
 def fresh():
     return f"out{next(_numbers)}"
+
+
+def emptied(path):
+    shutil.rmtree(path, ignore_errors=True)
+    return path
 
 
 def python(*args, **variables):
@@ -78,8 +84,8 @@ def header(*titles):
     row(*["---"] * len(titles))
 
 
-def prepare(seed, subjects):
-    for size, people, frames in (("tiny", 6, 8), ("large", subjects, 44)):
+def prepare(seed, subjects, length):
+    for size, people, frames in (("tiny", 6, 8), ("large", subjects, length)):
         shape = {"subjects": people, "clips": 4, "frames": frames, "size": (44, 36), "seed": seed}
         api.simulate(f"{size}.stills", stills=True, splits=1, **shape)
         sets = as_sets(api.simulate(size, splits=1, **shape))
@@ -88,7 +94,6 @@ def prepare(seed, subjects):
             for i, frame in enumerate(clip):
                 Image.fromarray(frame).save(f"{size}.tree/{name}/{i}.jpg", quality=92)
         shutil.copytree(f"{size}.tree/person000/0", f"{size}.clip")
-        api.SFDL().fit(size).save(f"{size}.model")
         print(f"{size}: {people} people, {len(sets)} clips, {sets.sizes.sum():,} frames of 44x36")
     Path("sweep.toml").write_text(SWEEP)
 
@@ -115,10 +120,12 @@ def peer_ingest(tree):
 
 
 def calls(size):
-    """A command line, the same in Python, the libraries that it needs, and the peer."""
+    """A command line, the same in Python, the libraries that it needs, and the peer.
+
+    The Python calls leave the model and the results that later lines read.
+    """
     model, tree, clip, results = (f"{size}.{end}" for end in ("model", "tree", "clip", "results"))
     peer = peer_train(size)
-    api.sweep("sweep.toml", results, stores=[size])
 
     def on_clips(call, paths):
         trained = api.load_model(model)
@@ -131,7 +138,7 @@ def calls(size):
         (f"ingest {tree} NEW", lambda: api.ingest(tree, fresh()), STORING,
          lambda: peer_ingest(tree)),
         (f"info {size}", lambda: describe_store(open_store(size)), "zarr", None),
-        (f"train {size} NEW", lambda: api.SFDL().fit(size).save(fresh()), LEARNING,
+        (f"train {size} NEW", lambda: api.SFDL().fit(size).save(emptied(model)), LEARNING,
          lambda: peer_train(size)),
         (f"identify {model} {clip}", lambda: on_clips(api.identify, clip), LEARNING, None),
         (f"identify {model} {size}", lambda: api.identify(api.load_model(model), size), LEARNING,
@@ -141,7 +148,7 @@ def calls(size):
         (f"enroll {model} {clip} --subject new --out NEW", lambda: on_clips(enroll, clip),
          LEARNING, None),
         (f"sweep sweep.toml NEW --store {size}",
-         lambda: api.sweep("sweep.toml", fresh(), stores=[size]), EVALUATING, None),
+         lambda: api.sweep("sweep.toml", emptied(results), stores=[size]), EVALUATING, None),
         (f"report {results} NEW.html", lambda: api.write_report(results, f"{fresh()}.html"),
          "xarray, matplotlib.figure", None),
     ]  # fmt: skip
@@ -173,19 +180,29 @@ def estimators():
         api.evaluate(estimator, f"tiny{ending}")
         for store in (size + ending for size in SIZES):
             figures.append(seconds(partial(api.evaluate, estimator, store)))
+            emptied(f"{store}.descriptors")
             figures.append(command(f"evaluate {store} {options}"))
+            emptied(f"{store}.descriptors")
         row(f"{name} {preset or ''}".strip(), *figures)
 
 
 def dask():
-    header("Tiny fit", "One thread s", "Threads s", "Running cluster s", "train s", "--workers s")
-    for preset in (None, "paper"):
-        figures = []
-        for way in (inline, nullcontext, partial(api.connect, CORES)):
-            with way():
-                figures.append(seconds(partial(build("sfdl", preset).fit, "tiny"), 5))
+    """Tiny jobs in Python, alone and through Dask, and as a command without and with workers."""
+    clip = as_sets("tiny").take([0]).read()
+    presets, figures = (None, "paper"), defaultdict(list)
+    for way in (inline, nullcontext, partial(api.connect, CORES)):
+        with way():
+            for preset in presets:
+                model = build("sfdl", preset)
+                figures["fit", preset].append(seconds(partial(model.fit, "tiny"), 7))
+                figures["predict", preset].append(seconds(partial(model.predict, clip), 7))
+    for preset in presets:
         line = "train tiny NEW" + (f" --preset {preset}" if preset else "")
-        row(preset or "default", *figures, command(line), command(f"{line} --workers {CORES}"))
+        figures["fit", preset] += [command(line), command(f"{line} --workers {CORES}")]
+        figures["predict", preset] += ["", ""]
+    header("Tiny job", "One thread s", "Threads s", "Running cluster s", "train s", "--workers s")
+    for (call, preset), found in figures.items():
+        row(f"{call}, {preset or 'default'}", *found)
 
 
 def start():
@@ -193,18 +210,28 @@ def start():
     command("--help")
     ratio = command("--help", 7) / seconds(lambda: python("-c", "import numpy"), 7)
     verdict("sfdl --help / import numpy", ratio, at_most=3)
-    anew = partial(python, NUMBA_CACHE_DIR=str(Path("kernels").absolute()))
-    first = seconds(lambda: anew("-m", "sfdl_dask", "train", "tiny", fresh()))
-    compiled = set(Path("kernels").rglob("*.nbc"))
-    print(f"An installation's first train: {first:.1f} s, compiling {len(compiled)} kernels")
-    log = anew(
-        "-X", "importtime", "-m", "sfdl_dask", "identify", "large.model", "large.clip"
-    ).stderr
-    verdict(
-        "Kernels that identify then compiles",
-        len(set(Path("kernels").rglob("*.nbc")) - compiled),
-        at_most=0,
-    )
+
+    def installed(name, line):
+        """In the installation of that name: seconds, kernels compiled, and modules imported."""
+        cache = Path(f"{name}.kernels").absolute()
+        before = len(list(cache.rglob("*.nbc")))
+        args = "-X", "importtime", "-m", "sfdl_dask", *line.split()
+        took, ran = timed(partial(python, *args, NUMBA_CACHE_DIR=str(cache)))
+        return took, len(list(cache.rglob("*.nbc"))) - before, ran.stderr
+
+    header("A new installation", "First train s", "Then identify s", "A copied model's first s")
+    compiled, log = 0, ""
+    for name, store, options in (
+        ("sfdl", "tiny", ""), ("sda", "tiny.stills", "--gallery tiny.stills"), ("chisd", "tiny", "")
+    ):  # fmt: skip
+        trained = installed(name, f"train {store} {name}.first --method {name}")
+        then, copied = (
+            installed(place, f"identify {name}.first tiny.clip {options}")
+            for place in (name, fresh())
+        )
+        compiled, log = compiled + then[1], log + then[2]
+        row(name, trained[0], then[0], copied[0])
+    verdict("\nKernels that identify compiles after train", compiled, at_most=0)
     verdict("Modules of distributed that it imports", log.count(" distributed"), at_most=0)
 
 
@@ -213,11 +240,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=271)
-    parser.add_argument("--subjects", type=int, default=31, help="people in the large input")
+    parser.add_argument("--subjects", type=int, default=103, help="people in the large input")
+    parser.add_argument("--frames", type=int, default=123, help="mean length of its clips")
     args = parser.parse_args()
     chosen = [parts[name] for name in args.parts or parts]
+    os.environ.pop("SFDL_CACHE", None)  # every run starts with no cached descriptors
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        prepare(args.seed, args.subjects)
+        prepare(args.seed, args.subjects, args.frames)
         for part in chosen:
             part()
 

@@ -35,8 +35,8 @@ def demo(
     with TemporaryDirectory(prefix="sfdl-demo-") as scratch:
         folder, model = keep or Path(scratch), build("sfdl", preset)
         check_destination(folder / "model.zarr", overwrite=False)
-        note("Simulating 20 people with 4 clips each. These are drawings, not real faces.")
-        sets = simulate(folder / "faces.zarr", subjects=20, clips=4, frames=40, seed=seed)
+        note("Simulating 12 people with 4 clips each. These are drawings, not real faces.")
+        sets = simulate(folder / "faces.zarr", subjects=12, clips=4, frames=12, splits=2, seed=seed)
         note(f"Training on {workers} workers. The first run also compiles the kernels.")
         with running(workers):
             model.fit(sets).save(folder / "model.zarr")

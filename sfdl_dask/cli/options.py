@@ -9,13 +9,12 @@ from typer import Context, Option
 
 from sfdl_dask.errors import InputError
 
-_SOLVER = "sfdl_dask.methods.sfdl.solver"
+_TRAINING = "sfdl_dask.methods.sfdl.solver", "zarr"
+_TESTING = "sfdl_dask.methods.sfdl.estimator", "sfdl_dask.evaluation.steps", "zarr"
 _WORKER_MODULES = {
-    "demo": (_SOLVER, "sfdl_dask.evaluation.steps", "zarr"),
-    "evaluate": (_SOLVER, "sfdl_dask.evaluation.steps", "zarr"),
     "ingest": ("sfdl_dask.data.writer", "zarr"),
-    "sweep": (_SOLVER, "sfdl_dask.evaluation.steps", "zarr"),
-    "train": (_SOLVER, "zarr"),
+    "train": _TRAINING,
+    **dict.fromkeys(("demo", "evaluate", "sweep"), _TESTING),
 }
 
 

@@ -11,7 +11,7 @@ from sfdl_dask.runtime.cluster import connect
 from sfdl_dask.runtime.stopping import interruptible, seconds_in
 
 
-def _time_limit(text: str) -> float:
+def parse_time_limit(text: str) -> float:
     for spelt in (text, f"{text.strip()}s"):
         if (seconds := seconds_in(spelt)) is not None:
             return seconds
@@ -27,7 +27,7 @@ def running(
 ) -> Iterator[None]:
     if sum(option is not None for option in (workers, scheduler, cluster)) > 1:
         raise InputError("Give only one of --workers, --scheduler and --cluster.")
-    seconds = None if time_limit is None else _time_limit(time_limit)
+    seconds = None if time_limit is None else parse_time_limit(time_limit)
     with interruptible(seconds), connect(workers, scheduler, cluster), progress_bars():
         collect_as_usual()
         yield

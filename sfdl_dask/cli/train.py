@@ -1,6 +1,6 @@
 """`sfdl train`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +10,9 @@ from sfdl_dask.cli.output import print_json
 from sfdl_dask.cli.running import running
 from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from sfdl_dask.data.sets import Sets
 
 # Unless checkpoints are asked for, iterations quicker than this are not each worth one.
 _CHECKPOINT_SECONDS = 3
@@ -47,7 +50,7 @@ def train(
     from sfdl_dask.data.store import open_store
     from sfdl_dask.evaluation import calibration, open_set
     from sfdl_dask.evaluation.design import Design, estimator_for
-    from sfdl_dask.evaluation.trials import Verification
+    from sfdl_dask.evaluation.verification import Verification
     from sfdl_dask.methods.persistence import check_destination, describe_model
     from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
     from sfdl_dask.runtime.storage import locate, without_secrets
@@ -92,6 +95,7 @@ def train(
             calibration.calibrate(estimator, sets, far=pair_far, seed=seed)
         if far is not None:
             open_set.calibrate_open_set(estimator, sets, far=far, seed=seed)
+        _compile_scoring(estimator, sets)
         estimator.save(model, overwrite=overwrite)
     for key in fits:
         clear_checkpoints(folder, key)
@@ -103,3 +107,16 @@ def train(
             f"{printable(without_secrets(model))}: {estimator.name}, trained on {len(sets):,} sets "
             f"of {len(estimator.classes_):,} subjects, {sets.sizes.sum():,} frames"
         )
+
+
+def _compile_scoring(model: Any, sets: "Sets") -> None:
+    """Score a few frames in this process, so that `identify` finds its kernels compiled."""
+    from sfdl_dask.data.views import thinned
+    from sfdl_dask.runtime.tasks import inline
+
+    probe = thinned(sets.take([sets.sizes.argmax()]), 4)
+    with inline():
+        if hasattr(model, "decision_function"):
+            model.decision_function(probe)
+        else:
+            model.match(probe, probe)

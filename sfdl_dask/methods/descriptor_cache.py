@@ -4,13 +4,14 @@
     CACHE/<descriptor>-<hash of its parameters>/<batch>.json  which sets it holds; written last
 
 The cache never changes a result: what cannot be read back exactly is computed again, and what
-cannot be written is not kept.
+cannot be written is not kept. What has lain unused for a month is removed.
 """
 
 import json
 import logging
 import os
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,9 @@ from sfdl_dask.methods.features import Features, sample_row
 from sfdl_dask.runtime.storage import array_digest, digest, locate, write_atomically
 
 log = logging.getLogger(__name__)
+
+KEPT_DAYS = 30
+_DIGEST = "[0-9a-f]" * 32
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ class Cache:
         except OSError as error:
             log.info("Descriptors are not cached: %s", error)
             return None
-        entries = {key: entry for index in folder.glob("*.json") for key, entry in _listed(index)}
+        entries = _claim(folder, set(sets.digests.tolist()))
+        _prune(folder.parent)
         new_frames = sets.sizes[[key not in entries for key in sets.digests]].sum()
         return cls(folder, features, entries, bool(4 * features.width * new_frames < free / 2))
 
@@ -102,6 +107,29 @@ class Cache:
                 log.info("Descriptors are not cached: %s", error)
                 shutil.rmtree(self.folder / part, ignore_errors=True)
         return dict(zip(sets.digests, rows, strict=True))
+
+
+def _claim(folder: Path, wanted: set[str]) -> dict[str, StoredSet]:
+    """The entries of the parts that hold a wanted set. Those parts count as used now."""
+    entries: dict[str, StoredSet] = {}
+    for index in folder.glob("*.json"):
+        listed = dict(_listed(index))
+        if found := wanted & listed.keys():
+            entries |= listed
+            with suppress(OSError):  # it is another user's
+                os.utime(index)
+                os.utime(folder / listed[found.pop()].part.path)
+    return entries
+
+
+def _prune(root: Path) -> None:
+    """Remove unused parts of any descriptor. The user may keep other things in `root`."""
+    expired = time.time() - KEPT_DAYS * 86400
+    for ending, remove in ((".json", Path.unlink), ("", shutil.rmtree)):
+        for path in root.glob(f"*-{_DIGEST}/{_DIGEST}{ending}"):
+            with suppress(OSError):
+                if path.stat().st_mtime < expired:
+                    remove(path)
 
 
 def _listed(index: Path) -> list[tuple[str, StoredSet]]:

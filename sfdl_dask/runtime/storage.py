@@ -1,9 +1,10 @@
-"""Locations (paths or fsspec URLs), small atomic writes and digests."""
+"""Locations (paths or fsspec URLs), small files and digests."""
 
 import hashlib
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
@@ -29,7 +30,10 @@ def locate(location: Location) -> str:
     """A URL as it is, or an absolute path: workers have other working folders."""
     text = os.fspath(location)
     if "://" not in text:
-        return str(expanded(text).absolute())
+        path = str(expanded(text).absolute())
+        if "::" in path:  # fsspec would cut it there
+            raise InputError(f'A path cannot hold "::"; got {path}.')
+        return path
     scheme = text.partition("://")[0].rpartition("::")[2]
     if scheme in ("s3", "s3a"):
         require("s3fs", "s3")
@@ -43,7 +47,7 @@ def locate(location: Location) -> str:
 def without_secrets(text: Location) -> str:
     """`text` without the credentials and query of any URL in it, for messages and records."""
     # A password can hold a slash, as S3's keys do; digits before the slash are a port.
-    text = re.sub(r"(?<=://)([^/\s:\[]*:(?!\d*/)[^\s@]*)?[^/\s]*@", "", os.fspath(text))
+    text = re.sub(r"(?<=://)([^/\s:\[]*:(?!\d*/|:)[^\s@]*)?[^/\s]*@", "", os.fspath(text))
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
 
 
@@ -73,6 +77,14 @@ def write_atomically(url: str, content: bytes) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        hint = " Write paths with /, or in single quotes." * (b"\\" in path.read_bytes())
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.{hint}") from error
 
 
 def plain(value: Any) -> Any:

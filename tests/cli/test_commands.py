@@ -6,16 +6,18 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 from media import pattern, save
 
-from sfdl_dask import InputError, __version__, load_model, open_sets
+from sfdl_dask import InputError, __version__, load_model, open_sets, simulate
 from sfdl_dask.cli.options import parse_settings
 from sfdl_dask.cli.output import progress_bars
-from sfdl_dask.cli.running import running
+from sfdl_dask.cli.running import parse_time_limit, running
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.runtime.progress import report
@@ -107,6 +109,76 @@ def test_a_second_ctrl_c_lets_the_clean_up_finish():
             signal.raise_signal(signal.SIGINT)
             cleaned = True
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler and cleaned
+
+
+def test_a_stop_that_lands_in_a_finaliser_is_not_lost():
+    class Finalised:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(Interrupted), running():
+        Finalised()
+        time.sleep(20)
+
+
+def test_a_stop_that_was_swallowed_can_be_repeated():
+    with pytest.raises(Interrupted), running():
+        with suppress(Interrupted):
+            signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    ("typed", "seconds"),
+    [("90", 90), (" 1.5 M", 90), ("1:30:00", 5400), ("1-00:00:01", 86401), ("0", 0)],
+)
+def test_time_limits_as_people_type_them(typed, seconds):
+    assert parse_time_limit(typed) == seconds
+
+
+@pytest.mark.parametrize("typed", ["1:30", "-5", "2w", ""])
+def test_unclear_time_limits_are_refused(typed):
+    with pytest.raises(InputError, match="--time-limit takes"):
+        parse_time_limit(typed)
+
+
+def test_a_gallery_keeps_people_who_have_no_still(sfdl, tmp_path):
+    store, model = tmp_path / "store", tmp_path / "model"
+    first, second, _ = as_sets(simulate(store, subjects=3, clips=1, frames=4)).read()
+    save(tmp_path / "gallery/ann/0.png", first[0])
+    for i, frame in enumerate(second):
+        save(tmp_path / f"gallery/bob/{i}.png", frame)
+    assert sfdl("train", store, model, "--method=msm").status == 0
+    ran = sfdl("identify", model, store, "--gallery", tmp_path / "gallery", "--json")
+    assert [found["subject"] for found in json.loads(ran.out)[:2]] == ["ann", "bob"]
+
+
+def test_identify_after_train_compiles_nothing_and_imports_little(tmp_path):
+    def run(*args):
+        command = [sys.executable, "-X", "importtime", "-m", "sfdl_dask", *args]
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+        ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert ran.returncode == 0, ran.stderr
+        return set(tmp_path.rglob("*.nbc")), {line.split()[-1] for line in ran.stderr.splitlines()}
+
+    simulate(tmp_path / "store", subjects=3, clips=1, frames=6)
+    compiled, _ = run("train", "store", "model", "--method=ahisd")  # its fit solves nothing
+    later, imported = run("identify", "model", "store")
+    assert later == compiled != set() and "sklearn.utils" in imported
+    assert not imported & {"pandas.core", "scipy.stats.distributions", "distributed"}
+
+
+def test_what_a_command_puts_off_importing_still_works():
+    program = """
+from sfdl_dask.cli.startup import import_scikit_learn
+import_scikit_learn()
+from sklearn.utils import fixes
+assert fixes.scipy.stats.mode([1, 2, 2]).mode == 2
+frame = fixes.pd.DataFrame()
+import pandas
+assert type(frame) is pandas.DataFrame and type(pandas) is type(fixes)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_running_out_of_memory_is_one_message(sfdl, monkeypatch):

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -139,6 +141,19 @@ def test_the_cache_can_be_moved_or_turned_off(stored, described, tmp_path, monke
     monkeypatch.setenv("SFDL_CACHE", "s3://bucket/cache")
     with pytest.raises(InputError, match="SFDL_CACHE"):
         described(stored)
+
+
+def test_rows_unused_for_a_month_are_removed(stored, described, tmp_path):
+    root, first, rest = tmp_path / "faces.zarr.descriptors", slice(4), slice(4, None)
+    for features, chosen in ((LPQ, first), (LPQ, rest), (Features("gabor", (20, 20)), first)):
+        described(stored.take(chosen), features)
+    (notes := next(root.glob("lpq-*")) / "notes.json").touch()
+    for path in root.rglob("*"):
+        os.utime(path, (0, time.time() - 31 * 86400))
+    assert described(stored.take(first)) == 0
+    kept = sum(zarr.open_array(path.parent).shape[0] for path in root.rglob("zarr.json"))
+    assert kept == stored.sizes[first].sum() and notes.exists()
+    assert described(stored) == 14
 
 
 def test_the_cache_is_as_private_as_the_store(stored, described, tmp_path):

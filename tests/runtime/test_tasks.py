@@ -1,10 +1,12 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from operator import mul
 
+import dask
 import numpy as np
 import threadpoolctl
 
-from sfdl_dask.runtime.tasks import add, compute, persist, share, task, tree
+from sfdl_dask.runtime.tasks import add, compute, eagerly, persist, persist_soon, share, task, tree
 from sfdl_dask.runtime.threads import one_blas_thread
 
 
@@ -20,6 +22,23 @@ def test_a_persisted_node_runs_once():
     node = task("count", lambda: calls.append(1) or 6)
     persist([node])
     assert compute([task("times", mul, node, 7), node]) == [42, 6]
+    assert calls == [1]
+
+
+def test_nodes_persisted_soon_run_side_by_side_and_once():
+    meeting = threading.Barrier(2, timeout=20)
+    first, second = (task("meet", meeting.wait) for _ in range(2))
+    with dask.config.set(num_workers=2):
+        persist_soon([first])
+        persist_soon([second])
+        assert compute([task("sum", add, [first, second])]) == [1]
+        assert sorted(compute([first]) + compute([second])) == [0, 1]
+
+
+def test_nothing_is_put_off_where_work_is_timed():
+    calls = []
+    with eagerly():
+        persist_soon([task("count", calls.append, 1)])
     assert calls == [1]
 
 

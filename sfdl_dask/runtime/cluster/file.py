@@ -2,8 +2,9 @@
 
 import math
 import re
-import tomllib
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from dask.utils import parse_bytes
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.runtime.resources import PROCESS_MEMORY
 from sfdl_dask.runtime.stopping import seconds_in
-from sfdl_dask.runtime.storage import expanded
+from sfdl_dask.runtime.storage import expanded, read_toml
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,9 @@ def _folder(key: str, value: Any, base: Path) -> Path:
 
 def read_cluster_file(path: Path) -> SlurmJobs:
     path = expanded(path).absolute()
+    given = read_toml(path)
     try:
-        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return _checked({"folder": "sfdl-jobs"} | given, path.parent)
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -101,13 +100,12 @@ def _checked(given: dict[str, Any], base: Path) -> SlurmJobs:
         raise InputError("tls cannot be turned off: anyone on the network could run code as you.")
     if given.get("tls") is True:
         del given["tls"]
-    values: dict[str, Any] = {
-        key: _count(key, given[key]) for key in {"jobs", "cores"} & set(given)
+    readers: dict[str, Callable[[str, Any], Any]] = {
+        **dict.fromkeys(("jobs", "cores"), _count),
+        **dict.fromkeys(("queue", "account", "interface"), _word),
+        **dict.fromkeys(("setup", "directives"), _lines),
+        **dict.fromkeys(("folder", "tls"), partial(_folder, base=base)),
     }
-    values |= {
-        key: _word(key, given[key]) for key in {"queue", "account", "interface"} & set(given)
-    }
-    values |= {key: _lines(key, given[key]) for key in {"setup", "directives"} & set(given)}
-    values |= {key: _folder(key, given[key], base) for key in {"folder", "tls"} & set(given)}
+    values = {key: read(key, given[key]) for key, read in readers.items() if key in given}
     memory = parse_memory("memory", given["memory"], values["cores"])
     return SlurmJobs(memory=memory, walltime=_walltime(given["walltime"]), **values)
