@@ -58,8 +58,10 @@ def write_tree(root, subjects=("ann", "bob"), sets=("a", "b"), frames=3):
     return written
 
 
-def write_video(path, frames, *, times=None, codec="libx264", pixels="yuv420p", turn=0, **options):
-    """`times` are in seconds, 10 a second by default. Players turn it `turn` degrees left."""
+def write_video(
+    path, frames, *, times=None, codec="libx264", pixels="yuv420p", turn=0, mirror=False, **options
+):
+    """`times` are in seconds. Players turn it `turn` degrees left, and then `mirror` it."""
     import av
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,8 +73,8 @@ def write_video(path, frames, *, times=None, codec="libx264", pixels="yuv420p", 
         encoder.height, encoder.width = frames[0].shape
         encoder.pix_fmt, encoder.time_base = pixels, base
         encoder.options = ENCODERS[codec]
-        if turn:
-            stream.set_display_rotation(turn)
+        if turn or mirror:
+            stream.set_display_rotation(turn, hflip=mirror)
         for tick, grey in zip(ticks, frames, strict=True):
             frame = av.VideoFrame.from_ndarray(np.dstack([grey] * 3), "rgb24")
             frame.pts, frame.time_base = tick, base

@@ -41,14 +41,18 @@ def _describe(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
     if sheet:
         raise InputError(f"--sheet draws a store's frames, and {shown} is not a store.")
 
-    from sfdl_dask.evaluation.folder import is_results
+    from sfdl_dask.cli.startup import import_scikit_learn
+
+    import_scikit_learn()
     from sfdl_dask.methods.persistence import describe_model, is_model
 
     if is_model(location):
         return describe_model(location)
-    if is_results(location):
-        from sfdl_dask.evaluation.results import describe_results
 
+    from sfdl_dask.evaluation.folder import is_results
+    from sfdl_dask.evaluation.results import describe_results
+
+    if is_results(location):
         return describe_results(location)
     raise InputError(f"{shown} is not a store, a model or a results folder.")
 

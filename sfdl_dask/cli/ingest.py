@@ -37,7 +37,7 @@ def _note_what_is_left_out(record: dict[str, Any]) -> None:
     last, skipped = record["ingests"][-1], record["skipped"]
     faceless = last["frames_without_face"]
     _note_some(
-        f"No face in {sum(faceless.values())} frames, which are left out",
+        f"Left out {sum(faceless.values())} frames in which the face was not found",
         [f"{name}: {frames}" for name, frames in faceless.items()],
         len(faceless),
     )
@@ -94,8 +94,9 @@ def ingest(
     choices |= {"size": _parse_size(size) if size else None, "rate": rate, "max_frames": max_frames}
     with running(workers, scheduler, cluster, time_limit):
         written = fill_store(
-            source, store, choices, layout, labels, pairs, append, overwrite, skip_bad
-        )
+            source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
+            overwrite=overwrite, skip_bad=skip_bad,
+        )  # fmt: skip
     _note_what_is_left_out(written.record)
     facts = describe_store(written)
     if as_json:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sfdl_dask.data.clips import Prepared
+from sfdl_dask.data.clips import Content, Prepared
 from sfdl_dask.data.recipe import Recipe, check_set_size
-from sfdl_dask.data.sets import checked_frames
+from sfdl_dask.data.sets import checked_frames, is_colour_photo
+from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest
 
@@ -14,29 +15,35 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 _WHITES = (1, 255, 1023, 4095, 65535)
 
 
-def evenly(total: int, most: int | None) -> np.ndarray:
-    """The positions of at most `most` of `total` frames, spread over all of them."""
-    return np.arange(min(total, most or total)) * total // max(min(total, most or total), 1)
+def _grey_range(images: np.ndarray) -> tuple[float, float]:
+    """Black and white: those of 0 to 1, or of 8 to 16 bits, or else the images' own extremes."""
+    low, high = float(images.min()), float(images.max())
+    whole = images.dtype.kind != "f" or not (images % 1).any()
+    for white in _WHITES:
+        slack = 0 if whole else white / 10  # resampling and noise overshoot a little
+        if -slack <= low and high <= white + slack and (whole or high >= white / 16):
+            return 0, white
+    return low, high
 
 
 def as_bytes(images: np.ndarray) -> np.ndarray:
-    """Grey levels as uint8: 0 to 1 and up to 16 bits are scaled, and other ranges stretched."""
     if images.dtype == np.uint8:
         return images
-    low, high = float(images.min()), float(images.max())
-    if low >= 0 and high <= _WHITES[-1]:
-        low, high = 0, next(white for white in _WHITES if high <= white)
-    return np.rint((images.astype(float) - low) * (255 / (high - low or 1))).astype(np.uint8)
+    black, white = _grey_range(images)
+    levels = (images.astype(float) - black) * (255 / (white - black or 1))
+    return np.rint(levels.clip(0, 255)).astype(np.uint8)
 
 
 @dataclass(frozen=True)
-class Array:
+class Array(Content):
     """Frames that are already in memory, as uint8 images or float32 features."""
 
     frames: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray, source: str) -> "Array":
+        if isinstance(values, np.ndarray) and is_colour_photo(values):
+            values = values[None]
         if getattr(values, "ndim", 0) == 4 and values.shape[-1] in (1, 3, 4):
             grey = values[..., 0] if values.shape[-1] == 1 else values[..., :3] @ _LUMA
             values = np.rint(grey).astype(np.uint8) if values.dtype == np.uint8 else grey
@@ -59,11 +66,8 @@ class Array:
     def fingerprint(self) -> str:
         return array_digest(self.frames)
 
-    def frame_size(self) -> None:
-        return None
-
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
-        numbers = evenly(len(self.frames), recipe.max_frames)
+        numbers = evenly(len(self.frames), recipe.max_frames, centred=False)
         frames = self.frames[numbers] if len(numbers) < len(self.frames) else self.frames
         if recipe.size and frames.ndim == 3 and frames.shape[1:] != recipe.size:
             from sfdl_dask.kernels.images import resize

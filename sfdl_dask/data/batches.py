@@ -19,7 +19,7 @@ from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import array_digest, digest
 from sfdl_dask.runtime.tasks import compute, current_client, persist, task
 
-PREPARATION = 1  # raise it when the same files and recipe give other frames
+PREPARATION = 2  # raise it when the same files and recipe give other frames
 FEWEST_FRAMES, BATCH_FRAMES, BATCH_FRAMES_TO_SEARCH = 512, 4096, 64
 BATCH_BYTES, WAVE_BYTES = 16 << 20, 64 << 20
 

@@ -1,14 +1,16 @@
 """Sets as readers find them, before their frames are decoded."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.files import as_name
-from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.data.recipe import Recipe, Size
+from sfdl_dask.data.sets import STILL
 from sfdl_dask.errors import InputError
 
 
@@ -36,23 +38,28 @@ class Prepared:
     without_face: int = 0
 
 
-class Content(Protocol):
+class Content(ABC):
     """A set's undecoded frames. It travels to the worker that prepares them."""
 
     @property
+    @abstractmethod
     def length(self) -> int:
         """About how many frames there are."""
 
     @property
     def held_bytes(self) -> int:
         """The data that travels with it, as opposed to files that the worker opens."""
+        return 0
 
+    def frame_size(self) -> Size | None:
+        """The first frame's size, if it is a picture that has to be decoded."""
+        return None
+
+    @abstractmethod
     def fingerprint(self) -> Any:
         """JSON values that change when the frames do."""
 
-    def frame_size(self) -> tuple[int, int] | None:
-        """The first frame's height and width, if it is an image that has to be decoded."""
-
+    @abstractmethod
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared: ...
 
 
@@ -69,6 +76,8 @@ class Clip:
     def __post_init__(self) -> None:
         for text in ("name", "subject", "source", "scenario"):
             object.__setattr__(self, text, as_name(getattr(self, text)))
+        if self.scenario.lower() in (STILL, "stills"):
+            object.__setattr__(self, "scenario", STILL)
 
 
 @dataclass(frozen=True)
@@ -77,12 +86,8 @@ class Request:
 
     layout: str | None = None
     crop: str | None = None
-    size: tuple[int, int] | None = None
+    size: Size | None = None
     labels: Any = None
-
-
-def _no_experiment(_: list[str], __: list[str]) -> Experiment:
-    return Experiment()
 
 
 @dataclass(frozen=True)
@@ -90,11 +95,11 @@ class Found:
     """What a reader makes of a source. `clips` may be a stream, to be consumed once.
 
     `defaults` are fields of the recipe. `experiment` is called after the stream has ended, with
-    every clip's name and subject. `ignored` lists files that belong to no set.
+    every clip's subject. `ignored` lists files that belong to no set.
     """
 
     layout: str
     clips: Iterable[Clip]
     defaults: dict[str, Any] = field(default_factory=dict)
-    experiment: Callable[[list[str], list[str]], Experiment] = _no_experiment
+    experiment: Callable[[list[str]], Experiment] = lambda _: Experiment()
     ignored: list[str] = field(default_factory=list)

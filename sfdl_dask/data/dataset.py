@@ -12,7 +12,7 @@ from dask.task_spec import Task
 
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.parts import StoredSet, frame_dimensions, read_stored
-from sfdl_dask.data.sets import Sets, checked_frames, in_memory
+from sfdl_dask.data.sets import Sets, checked_frames, in_memory, one_for_each_set
 from sfdl_dask.data.store import DIMENSIONS, open_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, digest, without_secrets
@@ -85,7 +85,8 @@ def _column(dataset: xr.Dataset, name: str, default: Any = None) -> np.ndarray:
     if values.ndim > 1:
         raise InputError(f"The Dataset's {name!r} must have the dimension 'set' alone.")
     values = np.broadcast_to(values, dataset.sizes.get("set", 1))
-    return np.array(values.tolist()) if values.dtype.kind in "OT" else values.copy()
+    plain = values.tolist() if values.dtype.kind in "OT" else values.copy()
+    return one_for_each_set(plain, name, len(values))
 
 
 def _frames(dataset: xr.Dataset, name: str) -> xr.Variable:
@@ -117,17 +118,19 @@ def sets_of(dataset: xr.Dataset) -> Sets:
     origins = {home: _unchanged(variable) for home, variable in frames.items()}
     stored = [origins[home].get(start) for home, start, _ in places]
     intact = [s for s, size in zip(stored, sizes, strict=True) if s and s.size == size]
-    labels = _column(dataset, "subject", ""), _column(dataset, "scenario", "video")
+    subjects, scenarios = _column(dataset, "subject", ""), _column(dataset, "scenario", "video")
     recipe = dataset.attrs.get("recipe", {})
     if len(intact) == len(stored):
-        return Sets(names, *labels, np.array([s.digest for s in intact]), intact, recipe)
+        return Sets(
+            names, subjects, scenarios, np.array([s.digest for s in intact]), intact, recipe
+        )
 
     slices = [frames[home].data[start : start + size] for home, start, size in places]
     if any(len(piece) != size for piece, size in zip(slices, sizes, strict=True)):
         raise InputError("The Dataset's sets reach past its frames. Choose with isel(set=...).")
     loaded = dask.compute(*slices, traverse=False)
     changed = in_memory(list(map(checked_frames, loaded, names)))
-    return replace(changed, names=names, subjects=labels[0], scenarios=labels[1], recipe=recipe)
+    return replace(changed, names=names, subjects=subjects, scenarios=scenarios, recipe=recipe)
 
 
 def _unchanged(frames: xr.Variable) -> dict[int, StoredSet]:

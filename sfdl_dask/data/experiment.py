@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, suffix
 from sfdl_dask.errors import InputError
+
+_PAIR_COLUMNS = ("first", "second", "same", "fold")
+_MEDIA = IMAGES | VIDEOS | ARRAYS
 
 
 class Split(NamedTuple):
@@ -30,14 +34,16 @@ class Pairs:
         return len(self.first)
 
     def in_full(self, names: list[str]) -> "Pairs":
-        """These pairs with `clip` spelt `subject/clip`, wherever only one of `names` fits."""
+        """These pairs with `clip` or `clip.mp4` spelt `subject/clip`, where one of `names` fits."""
         short = Counter(name.partition("/")[2] for name in names)
         full = {rest: name for name in names if short[rest := name.partition("/")[2]] == 1}
         full |= {name: name for name in names}
-        first, second = (
-            np.array([full.get(name, name) for name in side.tolist()])
-            for side in (self.first, self.second)
-        )
+
+        def spelt(name: str) -> str:
+            bare = name.rpartition(".")[0] if suffix(name) in _MEDIA else name
+            return full.get(name) or full.get(bare, name)
+
+        first, second = (np.array(list(map(spelt, s.tolist()))) for s in (self.first, self.second))
         return replace(self, first=first, second=second)
 
     def positions(self, names: np.ndarray) -> np.ndarray:
@@ -99,6 +105,3 @@ class Experiment:
             splits,
             pair_lists,
         )
-
-
-_PAIR_COLUMNS = ("first", "second", "same", "fold")

@@ -6,19 +6,20 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
-IMAGES = frozenset(
-    f".{suffix}"
-    for suffix in (
-        "jpg", "jpeg", "jpe", "jfif", "png", "bmp", "pgm", "ppm", "pbm", "pnm", "tif", "tiff",
-        "webp", "gif", "jp2", "avif", "heic", "heif",
-    )
-)  # fmt: skip
-VIDEOS = frozenset(
-    (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp")
-)
+IMAGES = frozenset((
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".pbm", ".pnm", ".tif",
+    ".tiff", ".webp", ".gif", ".jp2", ".avif", ".heic", ".heif",
+))  # fmt: skip
+VIDEOS = frozenset((
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts",
+    ".wmv", ".3gp",
+))  # fmt: skip
 ARRAYS = frozenset((".npy", ".npz"))
 
-_CLUTTER = frozenset(("thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"))
+_CLUTTER = frozenset((
+    "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r", "lost+found",
+    "system volume information",
+))  # fmt: skip
 _DIGITS = re.compile(r"(\d+)", re.ASCII)
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,18})\D*\.\w+$", re.ASCII)
 
@@ -67,6 +68,11 @@ class Listing:
     @property
     def media(self) -> list[str]:
         return self.images + self.videos + self.arrays
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the files are the data, and not strays beside folders that hold it."""
+        return len(self.media) > len(self.folders)
 
     def paths(self, names: list[str]) -> list[Path]:
         return [self.path / name for name in sorted(names, key=natural)]

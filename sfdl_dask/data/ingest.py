@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from sfdl_dask.data.clips import Found, Request, Unreadable
 from sfdl_dask.data.experiment import Experiment, Pairs
 from sfdl_dask.data.lists import read_pairs
-from sfdl_dask.data.planning import crop_choice, settled
+from sfdl_dask.data.planning import check_like_crops, crop_choice, settled
 from sfdl_dask.data.readers.layouts import read_source
-from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.data.recipe import Recipe, Size
 from sfdl_dask.data.store import Store, check_destination, open_store
 from sfdl_dask.data.writer import write_store
 from sfdl_dask.errors import InputError
@@ -26,7 +26,7 @@ def ingest(
     detect: bool = False,
     cropped: bool = False,
     detector: Location | None = None,
-    size: tuple[int, int] | None = None,
+    size: Size | None = None,
     rate: float | None = None,
     max_frames: int | None = None,
     layout: str | None = None,
@@ -58,7 +58,10 @@ def ingest(
 
     choices = crop_choice(detect, cropped, detector)
     choices |= {"size": size, "rate": rate, "max_frames": max_frames}
-    fill_store(source, store, choices, layout, labels, pairs, append, overwrite, skip_bad)
+    fill_store(
+        source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
+        overwrite=overwrite, skip_bad=skip_bad,
+    )  # fmt: skip
     return open_sets(store)
 
 
@@ -66,6 +69,7 @@ def fill_store(
     source: Any,
     store: Location,
     choices: dict[str, Any],
+    *,
     layout: str | None,
     labels: Any,
     pairs: Location | None,
@@ -80,10 +84,12 @@ def fill_store(
     old = open_store(store) if append and replaces else None
     pair_lists = {Path(pairs).name: read_pairs(pairs)} if pairs else {}
     found = read_source(source, Request(layout, choices.get("crop"), asked.size, labels))
-    recipe = Recipe.of(_inherited(old, found, asked) | found.defaults | choices)
+    recipe = Recipe.of(_inherited(old, asked) | found.defaults | choices)
     if old and old.record["recipe"]["size"]:
         recipe = replace(recipe, size=old.record["recipe"]["size"])
     if isinstance(found.clips, list):
+        if recipe.crop == "cropped" and "crop" not in choices:
+            check_like_crops(recipe, found.clips)
         recipe = settled(recipe, found.clips)
     found = _amended(found, recipe, pair_lists)
     try:
@@ -96,7 +102,7 @@ def fill_store(
         raise InputError(f"{error} To go on without it, give --skip-bad.") from error
 
 
-def _inherited(old: Store | None, found: Found, asked: Recipe) -> dict[str, Any]:
+def _inherited(old: Store | None, asked: Recipe) -> dict[str, Any]:
     """An append prepares frames as the store's were, so that they can be compared."""
     if old is None:
         return {}
@@ -125,8 +131,8 @@ def _amended(found: Found, recipe: Recipe, pair_lists: dict[str, Pairs]) -> Foun
     if recipe.crop == "cropped" and found.layout in ("honda", "mobo", "ytc"):
         departures.append("Frames are used whole; the paper detects faces.")
 
-    def experiment(names: list[str], subjects: list[str]) -> Experiment:
-        own = found.experiment(names, subjects)
+    def experiment(subjects: list[str]) -> Experiment:
+        own = found.experiment(subjects)
         return replace(
             own,
             pair_lists=pair_lists or own.pair_lists,

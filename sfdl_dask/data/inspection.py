@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.arrays import evenly
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.store import Store
+from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.tasks import compute, task
 

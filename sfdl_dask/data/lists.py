@@ -9,13 +9,24 @@ import numpy as np
 from sfdl_dask.data.experiment import Pairs
 from sfdl_dask.data.files import as_name
 from sfdl_dask.data.matlab import load_mat
-from sfdl_dask.data.tables import DELIMITERS, Row, heading, lines, number, read_table, read_text
+from sfdl_dask.data.sets import is_gap
+from sfdl_dask.data.tables import Row, heading, lines, read_table, read_text
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location
 
 _PAIR_COLUMNS = {
-    "first": ("first_name", "first_set", "a", "set_a", "set1", "set_1", "name1", "left"),
-    "second": ("second_name", "second_set", "b", "set_b", "set2", "set_2", "name2", "right"),
+    "first": ("first_name", "first_set", "a", "set_a", "set1", "set_1", "name1", "video1", "left"),
+    "second": (
+        "second_name",
+        "second_set",
+        "b",
+        "set_b",
+        "set2",
+        "set_2",
+        "name2",
+        "video2",
+        "right",
+    ),
     "same": ("is_same", "label", "match", "original_label"),
     "fold": ("split", "split_number"),
     "corrected": ("corrected_label", "corrected_labels", "is_same_corrected", "corrected_is_same"),
@@ -24,13 +35,21 @@ _TRUTH = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y", "same"), True),
     **dict.fromkeys(("0", "0.0", "-1", "false", "no", "n", "different"), False),
 }
-SUBJECT_HEADINGS = ("person", "identity", "label", "class", "name", "subject_id", "subjects")
+SUBJECT_HEADINGS = (
+    "person",
+    "identity",
+    "label",
+    "class",
+    "name",
+    "subject_id",
+    "subjects",
+    "labels",
+)
 
 
 def _pair_rows(path: Path, text: str) -> list[Row]:
     """YTF's lists are read by position, since the corrected one's header is not documented."""
-    delimiter = max(DELIMITERS, key=text.count)
-    rows = list(lines(text, delimiter, path))
+    rows = list(lines(text, path))
     for i, (_, cells) in enumerate(rows[:20]):
         headed = heading(cells[0]) == "split_number" and len(cells) >= 5
         if headed or (i == 0 and len(cells) in (5, 6) and (cells[0] + cells[1]).isdigit()):
@@ -81,10 +100,8 @@ def read_pairs(location: Location, content: bytes | None = None) -> Pairs:
     if not rows:
         raise InputError(f"{path} lists no pairs.")
     first, second = (_set_names(row.required(side) for row in rows) for side in ("first", "second"))
-    folds = [0.0] * len(rows)
-    if any(row["fold"] for row in rows):
-        folds = [number(row.required("fold"), row.place) for row in rows]
-    fold = np.unique(folds, return_inverse=True)[1]
+    folded = any(row["fold"] for row in rows)
+    fold = np.unique([row.number("fold") if folded else 0 for row in rows], return_inverse=True)[1]
     same, corrected = _truth(rows, "same"), _truth(rows, "corrected")
     if corrected is None:
         return Pairs(first, second, same, fold)
@@ -94,17 +111,18 @@ def read_pairs(location: Location, content: bytes | None = None) -> Pairs:
 
 def as_text(values: Any) -> list[str]:
     """Labels as text, in MATLAB's order. Whole numbers saved as floats lose their '.0'."""
-    array = np.asarray(values)
-    if array.dtype.kind == "O":
-        return [text for cell in array.ravel("F") for text in as_text(cell) or [""]]
-    if array.dtype.kind == "f" and np.isnan(array).any():
-        raise InputError("A label is NaN. Every set needs a subject.")
-    if array.dtype.kind == "f" and (array % 1 == 0).all():
-        array = array.astype(np.int64)
-    listed = array.ravel("F").tolist()
-    return [
-        (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip() for v in listed
-    ]
+    texts = []
+    for value in np.asarray(values, object).ravel("F"):
+        if isinstance(value, np.ndarray):  # a MATLAB cell
+            texts += as_text(value) or [""]
+        elif is_gap(value):
+            raise InputError(f"Label {len(texts)} is {value}. Every set needs a value.")
+        elif isinstance(value, float | np.floating) and value.is_integer():
+            texts.append(str(int(value)))
+        else:
+            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            texts.append(text.strip())
+    return texts
 
 
 def read_subjects(location: Location) -> list[str]:
@@ -115,8 +133,7 @@ def read_subjects(location: Location) -> list[str]:
     if table is not None:
         names = [row.required("subject") for row in table]
     else:
-        listed = lines(text, max(DELIMITERS, key=text.count), path)
-        rows = [[cell for cell in cells if cell] for _, cells in listed]
+        rows = [[cell for cell in cells if cell] for _, cells in lines(text, path)]
         if len(rows) > 1 and max(map(len, rows)) > 1:
             raise InputError(f"{path} has several columns. Give one the heading 'subject'.")
         names = [cell for cells in rows for cell in cells]

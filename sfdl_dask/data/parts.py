@@ -143,7 +143,7 @@ class _Piece:
 
 
 def out_of_sight(store: str) -> OSError:
-    from sfdl_dask.runtime.cluster_checks import ClusterError
+    from sfdl_dask.runtime.cluster.checks import ClusterError
 
     return ClusterError(
         f"The store {without_secrets(store)} cannot be seen from where its frames are handled. "

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.arrays import evenly
 from sfdl_dask.data.clips import Clip, Unreadable
-from sfdl_dask.data.cropping import is_scene, needs_a_choice
-from sfdl_dask.data.detection import load_detector, model_digest
-from sfdl_dask.data.images import Images
-from sfdl_dask.data.recipe import DETECTED_SIZE, FACE_SIDE, LARGEST_DEFAULT_SIDE, Recipe
-from sfdl_dask.data.video import Video
+from sfdl_dask.data.pictures.cropping import is_scene, needs_a_choice
+from sfdl_dask.data.pictures.detection import load_detector, model_digest
+from sfdl_dask.data.pictures.images import Images
+from sfdl_dask.data.pictures.video import Video
+from sfdl_dask.data.recipe import DETECTED_SIZE, FACE_SIDE, LARGEST_DEFAULT_SIDE, Recipe, Size
+from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
 
@@ -32,18 +32,25 @@ def crop_choice(detect: bool, cropped: bool, detector: Location | None) -> dict[
     return {"crop": "detect"} if detect else {"crop": "cropped"} if cropped else {}
 
 
-def sampled_sizes(clips: list[Clip]) -> list[tuple[Clip, tuple[int, int]]]:
+def _sizes(clips: list[Clip], most: int | None) -> list[tuple[Clip, Size]]:
     sizes = []
-    for i in evenly(len(clips), _SAMPLE):
+    for i in evenly(len(clips), most, centred=False):
         with suppress(Unreadable):  # reported, or skipped, when its turn comes
             if size := clips[i].content.frame_size():
                 sizes.append((clips[i], size))
     return sizes
 
 
-def _usual_size(sampled: list[tuple[Clip, tuple[int, int]]]) -> tuple[int, int]:
+def check_like_crops(earlier: Recipe, clips: list[Clip]) -> None:
+    """That the user called earlier pictures faces says nothing of far larger ones."""
+    for clip, size in _sizes(clips, None):
+        if max(size) > earlier.face_side:
+            raise needs_a_choice(clip.source, size)
+
+
+def _usual_size(sampled: list[tuple[Clip, Size]]) -> Size:
     """The size of most frames, or failing that the median, within the largest default."""
-    frames: Counter[tuple[int, int]] = Counter()
+    frames: Counter[Size] = Counter()
     for clip, size in sampled:
         frames[size] += clip.content.length
     common, count = frames.most_common(1)[0]
@@ -64,14 +71,14 @@ def settled(recipe: Recipe, clips: list[Clip]) -> Recipe:
     if recipe.crop == "none":
         for clip in pictured:
             if isinstance(clip.content, Video):
-                raise needs_a_choice(clip.source, "a video")
+                raise needs_a_choice(clip.source)
     if recipe.size and recipe.crop != "cropped":
         return recipe
-    sampled = sampled_sizes(pictured)
+    sampled = _sizes(pictured, _SAMPLE)
     scenes = [(clip, size) for clip, size in sampled if is_scene(size, recipe.face_side)]
     if recipe.crop == "none" and scenes:
-        clip, (height, width) = scenes[0]
-        raise needs_a_choice(clip.source, f"{width}x{height} pixels")
+        clip, size = scenes[0]
+        raise needs_a_choice(clip.source, size)
     if recipe.crop == "cropped":  # a probe far larger than these will be taken for a scene
         largest = max((max(size) for _, size in sampled), default=0)
         recipe = replace(recipe, face_side=max(FACE_SIDE, recipe.face_side, 3 * largest // 2))

@@ -10,17 +10,19 @@ import numpy as np
 
 from sfdl_dask.data.batches import in_batches, prepare_batch
 from sfdl_dask.data.clips import Clip, Request
-from sfdl_dask.data.cropping import needs_a_choice
-from sfdl_dask.data.files import IMAGES, listing, suffix
-from sfdl_dask.data.planning import crop_choice, settled
+from sfdl_dask.data.files import IMAGES, Listing, listing, suffix
+from sfdl_dask.data.planning import check_like_crops, crop_choice, settled
 from sfdl_dask.data.readers.layouts import read_source
+from sfdl_dask.data.readers.manifest import MANIFEST
 from sfdl_dask.data.readers.numpy_files import holds_many_sets
-from sfdl_dask.data.readers.tree import content_of, file_clips
+from sfdl_dask.data.readers.tree import content_of
 from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
 from sfdl_dask.data.sets import STILL, Sets, in_memory, join
 from sfdl_dask.data.store import is_store, open_store
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import Location, locate
+from sfdl_dask.runtime.storage import Location, expanded
+
+_LISTS_OF_SETS = (".csv", ".tsv", ".txt", ".mat")
 
 
 def read_probes(
@@ -40,7 +42,7 @@ def read_probes(
     choices = crop_choice(detect, cropped, detector)
     groups = []
     for location in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if "://" in os.fspath(location) or is_store(location):
+        if "://" in os.fspath(location) or (expanded(location).is_dir() and is_store(location)):
             groups.append(open_store(location).sets)
         else:
             clips, defaults = _clips(location, gallery)
@@ -51,25 +53,29 @@ def read_probes(
 
 
 def _clips(location: Location, gallery: bool) -> tuple[list[Clip], dict[str, Any]]:
-    path, shown = Path(locate(location)), os.fspath(location)
+    """The clips, and the fields of the recipe that their layout sets."""
+    path, shown = expanded(location).absolute(), os.fspath(location)
     if not path.exists():
         raise InputError(f"{shown} does not exist.")
-    if path.is_dir():
-        folder = listing(path)
-        flat = bool(folder.media) and len(folder.media) > len(folder.folders)
-        if flat and (gallery or not folder.images or folder.videos):
-            clips = file_clips(folder, folder.media, "", "")
-            return [
-                _loose(Path(c.source), str(Path(shown, Path(c.source).name)), gallery)
-                for c in clips
-            ], {}
-        if flat:
-            aligned = folder.images[0].startswith("aligned_detect_")
-            return [_loose(path, shown, False)], {"crop": "central"} if aligned else {}
-    elif suffix(path.name) not in (".csv", ".tsv", ".txt", ".mat") and not holds_many_sets(path):
-        return [_loose(path, shown, gallery)], {}
-    found = read_source(path, Request())
-    return list(found.clips), found.defaults
+    if path.is_dir() and MANIFEST not in (folder := listing(path)).others:
+        return _folder_clips(folder, shown, gallery)
+    if path.is_dir() or suffix(path.name) in _LISTS_OF_SETS or holds_many_sets(path):
+        found = read_source(path, Request())
+        return list(found.clips), found.defaults
+    return [_loose(path, shown, gallery)], {}
+
+
+def _folder_clips(folder: Listing, shown: str, gallery: bool) -> tuple[list[Clip], dict[str, Any]]:
+    """One set's frames, a data set, or else loose files beside any subjects' folders."""
+    if folder.is_flat and folder.images and not (gallery or folder.videos):
+        aligned = folder.images[0].startswith("aligned_detect_")
+        return [_loose(folder.path, shown, False)], {"crop": "central"} if aligned else {}
+    files = folder.paths(folder.media)
+    loose = [_loose(file, str(Path(shown, file.name)), gallery) for file in files]
+    if loose and not any(inner.media or inner.folders for inner in map(listing, folder.folders)):
+        return loose, {}
+    found = read_source(folder.path, Request("tree" if folder.is_flat else None))
+    return [*(loose if found.layout == "tree" else ()), *found.clips], found.defaults
 
 
 def _loose(path: Path, name: str, gallery: bool) -> Clip:
@@ -80,20 +86,19 @@ def _loose(path: Path, name: str, gallery: bool) -> Clip:
 def _recipe(
     trained: Recipe, defaults: dict[str, Any], choices: dict[str, Any], clips: list[Clip]
 ) -> Recipe:
-    recipe = trained
-    if defaults.get("crop") == "central":
-        recipe = replace(recipe, crop="central")
-    elif trained.crop == "detect":  # only an image as small as the stored crops is one already
+    """The model's recipe, for pictures that may be of another kind than it was trained on."""
+    recipe, own = trained, defaults.get("crop")
+    if own and (own == "central" or trained.crop == "none"):
+        recipe = replace(recipe, crop=own)
+    elif own == "boxes" and trained.crop in ("detect", "cropped"):
+        pass  # a manifest's boxes are used as they were in the store
+    elif trained.crop == "detect":
+        # Only an image as small as the stored crops is one already.
         recipe = replace(recipe, crop="auto", face_side=max(recipe.size or DETECTED_SIZE))
     elif trained.crop in ("boxes", "central"):
         recipe = replace(recipe, crop="auto")
     elif trained.crop == "cropped" and not choices:
-        for clip in clips:
-            size = clip.content.frame_size()
-            if size and max(size) > trained.face_side:
-                raise needs_a_choice(clip.source, f"{size[1]}x{size[0]} pixels")
-    elif trained.crop == "none" and defaults.get("crop"):
-        recipe = replace(recipe, crop=defaults["crop"])
+        check_like_crops(trained, clips)
     return settled(replace(recipe, **choices), clips)
 
 

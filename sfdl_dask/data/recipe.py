@@ -1,11 +1,15 @@
 """How frames are prepared. Stores and models hold a recipe, so probes are prepared alike."""
 
+import math
 from dataclasses import asdict, dataclass, fields
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.errors import InputError
+
+Size = tuple[int, int]  # height and width
 
 MAX_PIXELS = 120_000_000  # of an image or a video frame
 MAX_SET_FRAMES = 100_000
@@ -30,7 +34,7 @@ class Recipe:
     """
 
     crop: str = "none"
-    size: tuple[int, int] | None = None
+    size: Size | None = None
     face_side: int = FACE_SIDE
     detector: str | None = None
     detector_digest: str | None = None
@@ -40,16 +44,16 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.size is not None:
             if np.shape(self.size) != (2,) or not all(
-                1 <= side <= MAX_STORED_SIDE for side in self.size
+                _counts(side, MAX_STORED_SIDE) for side in self.size
             ):
                 raise InputError(
                     f"size takes a height and a width from 1 to {MAX_STORED_SIDE}; got {self.size}."
                 )
             object.__setattr__(self, "size", tuple(map(int, self.size)))  # JSON gives lists
-        if not self.rate >= 0:
-            raise InputError(f"rate must be 0 (every frame) or more; got {self.rate}.")
-        if self.max_frames is not None and not 1 <= self.max_frames <= MAX_SET_FRAMES:
-            raise InputError(f"max_frames must be 1 to {MAX_SET_FRAMES}; got {self.max_frames}.")
+        if not (isinstance(self.rate, Real) and 0 <= self.rate < math.inf):
+            raise InputError(f"rate must be 0 (every frame) or more; got {self.rate!r}.")
+        if self.max_frames is not None and not _counts(self.max_frames, MAX_SET_FRAMES):
+            raise InputError(f"max_frames must be 1 to {MAX_SET_FRAMES}; got {self.max_frames!r}.")
 
     @classmethod
     def of(cls, saved: dict[str, Any]) -> "Recipe":
@@ -57,6 +61,10 @@ class Recipe:
 
     def saved(self) -> dict[str, Any]:
         return asdict(self) | {"size": self.size and list(self.size)}
+
+
+def _counts(value: Any, most: int) -> bool:
+    return isinstance(value, Integral) and 1 <= int(value) <= most
 
 
 def check_set_size(frames: int, source: str) -> None:

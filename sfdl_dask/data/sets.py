@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -15,7 +15,6 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
 STILL = "still"  # the scenario of a photo; every other is a kind of video
-_MISSING = ("None", "nan", "<NA>", "NaT")  # as Python, NumPy and pandas print a gap
 
 
 class Source(Protocol):
@@ -122,32 +121,48 @@ def in_memory(arrays: Sequence[np.ndarray]) -> Sets:
     )
 
 
+def is_gap(value: object) -> bool:
+    """Whether this is None, NaN or one of pandas's missing values. The text "nan" is a name."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+
+
+def is_colour_photo(array: np.ndarray) -> bool:
+    """Whether this is (height, width, channels), and not frames three or four pixels wide."""
+    return array.ndim == 3 and array.shape[2] in (3, 4) and min(array.shape[:2]) >= 16
+
+
+def listed(sets: Any) -> list[Any]:
+    if isinstance(sets, Mapping) or not isinstance(sets, Iterable):
+        raise InputError(f"Expected a list with an array for each set; got {type(sets).__name__}.")
+    return list(sets)
+
+
 def checked_frames(frames: Any, name: str) -> np.ndarray:
     if isinstance(frames, str | os.PathLike):
-        raise InputError(f"Set {name} is a path. Read files with ingest or read_probes.")
+        raise InputError(f"Set {name} is a path. Give ingest one folder, or use read_probes.")
     try:
         array = np.asarray(frames)
     except ValueError as error:
         raise InputError(f"Set {name} has frames of different sizes.") from error
     if array.size == 0:
         raise InputError(f"Set {name} is empty.")
-    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
+    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or is_colour_photo(array):
         raise InputError(
             f"Set {name} is {array.dtype} of shape {array.shape}. Expected numbers shaped "
-            "(frames, height, width) or (frames, features)."
+            "(frames, height, width), in grey, or (frames, features)."
         )
     if not np.isfinite(array).all():
         raise InputError(f"Set {name} holds NaN or infinite values.")
     return array
 
 
-def _one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
+def one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != (n_sets,):
         raise InputError(f"There are {n_sets} sets, but {what} has shape {array.shape}.")
     # NumPy would turn a NaN among text into the text "nan".
     for i, value in enumerate(np.asarray(values, object)):
-        if str(value) in _MISSING and not isinstance(value, str):
+        if is_gap(value):
             raise InputError(f"Set {i} has {value} in {what}. Every set needs a value.")
     if array.dtype.kind == "S":
         return np.strings.decode(array, "utf-8", "backslashreplace")
@@ -165,11 +180,11 @@ def as_sets(sets: Any, labels: Any = None, scenario: Any = None) -> Sets:
 
         sets = sets_of(sets)
     elif not isinstance(sets, Sets):
-        sets = in_memory([checked_frames(frames, str(i)) for i, frames in enumerate(sets)])
+        sets = in_memory([checked_frames(frames, str(i)) for i, frames in enumerate(listed(sets))])
     if not len(sets):
         raise InputError("No sets were given.")
     if labels is not None:
-        sets = replace(sets, subjects=_one_for_each_set(labels, "labels", len(sets)))
+        sets = replace(sets, subjects=one_for_each_set(labels, "labels", len(sets)))
     if scenario is not None:
-        sets = replace(sets, scenarios=_one_for_each_set(scenario, "scenario", len(sets)))
+        sets = replace(sets, scenarios=one_for_each_set(scenario, "scenario", len(sets)))
     return sets

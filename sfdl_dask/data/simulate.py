@@ -122,6 +122,6 @@ def simulate(
         splits=_splits(subjects, clips, stills, splits, seed),
     )
     replaces = check_destination(store, append=False, overwrite=overwrite)
-    found = Found("simulated", film(), experiment=lambda *_: experiment)
+    found = Found("simulated", film(), experiment=lambda _: experiment)
     write_store(locate(store), found, recipe, replaces=replaces)
     return open_sets(store)

@@ -1,5 +1,6 @@
 """A store's commit record and index. docs/formats/store.md describes the format."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,3 +87,10 @@ def commit(
     used = {entry["path"].split("/")[1] for entry in record["parts"]}
     remove_unused(f"{url}/{PARTS}", "[0-9a-f]{32}", used)
     return Store(url, record, index)
+
+
+def forget_descriptors(url: str) -> None:
+    """Empty the cache beside a store that was replaced: it describes the people who were in it."""
+    if "://" not in url:
+        with suppress(OSError):
+            remove_unused(f"{url}.descriptors", r".+-[0-9a-f]{32}", ())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sfdl_dask.errors import InputError
 
-DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
 
 
@@ -23,6 +23,9 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
+
+    def number(self, column: str) -> float:
+        return number(self.required(column), self.place)
 
     def required(self, column: str) -> str:
         if not self[column]:
@@ -39,8 +42,9 @@ def read_text(path: Path, content: bytes | None = None) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+def lines(text: str, path: Path, delimiter: str = "") -> Iterator[tuple[str, list[str]]]:
     """The place and the trimmed cells of each row that is not blank."""
+    delimiter = delimiter or max(_DELIMITERS, key=text.count)
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -62,8 +66,8 @@ def read_table(
     `columns` maps each column to the other headings that it may have.
     """
     known = {name: column for column, others in columns.items() for name in (column, *others)}
-    for delimiter in DELIMITERS:
-        rows = lines(text, delimiter, path)
+    for delimiter in _DELIMITERS:
+        rows = lines(text, path, delimiter)
         for place, header in islice(rows, _TITLE_ROWS):
             # A column's own name wins over another heading that could mean it.
             headings = list(map(heading, header))

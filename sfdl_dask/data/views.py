@@ -31,10 +31,10 @@ def some_frames(sets: Sets, frames: Sequence[np.ndarray]) -> Sets:
     return replace(sets, sources=sources, digests=np.array(digests))
 
 
-def evenly(length: int, most: int) -> np.ndarray:
-    """At most `most` positions, each in the middle of an equal part of `range(length)`."""
-    count = min(length, most)
-    return (2 * np.arange(count) + 1) * length // (2 * count or 1)
+def evenly(length: int, most: int | None, *, centred: bool = True) -> np.ndarray:
+    """At most `most` positions: the middles, or else the starts, of equal parts of `length`."""
+    count = length if most is None else min(length, most)
+    return (2 * np.arange(count) + centred) * length // (2 * count or 1)
 
 
 def thinned(sets: Sets, most: int | None) -> Sets:

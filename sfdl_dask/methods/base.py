@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.stages import Stage, resolve
-from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, check_fits
+from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, run_job
 from sfdl_dask.runtime.storage import Location
 
 Fitted = dict[str, Any]
@@ -58,8 +58,7 @@ class Method(BaseEstimator):
         """Train on a Dataset from `open_sets`, or on a list of arrays with a label for each."""
         training = as_sets(sets, labels, scenario)
         plan = self.plan(training)
-        check_fits(self.cost(training))
-        return self.adopt(resolve(plan), training)
+        return self.adopt(run_job(self.cost(training), resolve, plan), training)
 
     @property
     def fitted(self) -> Fitted:

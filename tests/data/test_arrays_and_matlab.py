@@ -85,6 +85,58 @@ def test_embeddings_in_a_tree_a_set_or_a_frame_to_a_file(tmp_path):
         ingest(tmp_path / "in", tmp_path / "s", append=True)
 
 
+@pytest.mark.parametrize(("white", "error"), [(1, 0.03), (255, 4), (65535, 300)])
+def test_floats_a_little_outside_their_range_keep_their_grey_levels(tmp_path, white, error):
+    given, expected = IMAGES * (white / 255), IMAGES.copy()
+    given[0, 0, :2], expected[0, 0, :2] = (-error - 0.001, white + error), (0, 255)
+    np.testing.assert_array_equal(ingest([given], tmp_path / "s").frames, expected)
+
+
+def test_floats_of_no_usual_range_are_stretched(tmp_path):
+    full = np.linspace(0, 255, 256).reshape(1, 16, 16)
+    np.testing.assert_array_equal(ingest([full / 80], tmp_path / "s").frames, full)
+
+
+@pytest.mark.parametrize("channels", [0, 3, 4])
+def test_single_photos_as_arrays_are_frames(tmp_path, channels):
+    photos = np.stack([IMAGES] * channels, axis=-1) if channels else IMAGES
+    (tmp_path / "in/ann/a").mkdir(parents=True)
+    for n, photo in enumerate(photos):
+        np.save(tmp_path / f"in/ann/a/{n}.npy", photo)
+    np.testing.assert_array_equal(ingest(tmp_path / "in", tmp_path / "s").frames, IMAGES)
+    np.save(tmp_path / "all.npy", photos)
+    sets = ingest(tmp_path / "all.npy", tmp_path / "t", labels=range(6))
+    np.testing.assert_array_equal(sets.frames, IMAGES)
+    if channels:
+        with pytest.raises(InputError, match="in grey"):
+            as_sets(photos)
+
+
+def test_a_still_is_a_still_however_it_is_spelt(tmp_path):
+    np.savez(tmp_path / "w.npz", frames=IMAGES, scenario=["Still", "STILLS", "Cam"], **TABLE)
+    scenarios = ingest(tmp_path / "w.npz", tmp_path / "s").scenario.values
+    assert scenarios.tolist() == ["still", "still", "Cam"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": [None, "a"]}, "Label 0 is None"),
+        ({"labels": ["a", np.nan]}, "Label 1 is nan"),
+        ({"labels": {"a": 1, "b": 2}}, "labels has 1 entries"),
+        ({"rate": np.inf}, "rate must be"),
+        ({"rate": "3"}, "rate must be"),
+        ({"max_frames": 1.5}, "max_frames must be"),
+        ({"size": ("a", "b")}, "size takes"),
+        ({"source": {"ann": IMAGES}}, "a list with an array for each set; got dict"),
+        ({"source": None}, "a list with an array for each set"),
+    ],
+)
+def test_a_bad_argument_is_named(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        ingest(**{"source": iter([IMAGES, IMAGES]), "store": tmp_path / "s"} | options)
+
+
 def test_a_matrix_of_embeddings_takes_a_label_for_each_row(tmp_path):
     np.save(tmp_path / "e.npy", FEATURES)
     with pytest.raises(InputError, match="--labels"):

@@ -7,7 +7,8 @@ from media import contents, difference, faces, pattern, save, scene, write_tree,
 from PIL import Image
 
 from sfdl_dask import InputError, ingest
-from sfdl_dask.data.cropping import Box, Picture, crop_faces, cut
+from sfdl_dask.data.pictures.boxes import Box, cut
+from sfdl_dask.data.pictures.cropping import Picture, crop_faces
 from sfdl_dask.data.probes import read_probes
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.store import open_store
@@ -16,9 +17,9 @@ cv2 = pytest.importorskip("cv2")
 pytest.importorskip("av")
 
 
-def followed(scenes, **options):
+def followed(scenes, origin="film", start=None):
     pictures = [Picture(n, pixels, pixels.shape, "") for n, pixels in enumerate(scenes)]
-    return crop_faces(pictures, Recipe("detect"), **{"film": True} | options)
+    return crop_faces(pictures, Recipe("detect"), origin, start)
 
 
 def who(frames):
@@ -48,7 +49,7 @@ def test_a_larger_face_that_passes_by_stays_out():
     scenes = [
         scene((subject[t], 20, 20, 70), *[(passer[t], 150, 5, 110)] * (t < 3)) for t in range(12)
     ]
-    result = followed(scenes, film=False)
+    result = followed(scenes, "unknown")
     assert len(result.numbers) == 12
     assert who(result.frames) == {2}
 
@@ -70,9 +71,35 @@ def test_an_album_gives_each_photos_largest_face():
         )
         for t in range(3)
     ]
-    result = followed(scenes, film=False)
+    result = followed(scenes, "unknown")
     assert result.numbers == [0, 1, 2]
     assert who(result.frames) == {1}
+
+
+def test_a_subjects_photos_of_two_days_are_all_kept_and_a_bystander_is_not(tmp_path):
+    monday, friday, bystander = faces()[0], faces()[1], faces()[2]  # as unlike as two people
+    for t in range(8):
+        subject = [(monday[t], 10, 20, 80) if t < 5 else (friday[t], 100, 20, 80)] * (t != 2)
+        pixels = scene(*subject, *[(bystander[t], 200, 30, 56)] * (t < 5))
+        save(tmp_path / f"album/ann/{t}.png", pixels)
+        save(tmp_path / f"frames/ann/clip/{t}.png", pixels)
+    album, frames = (
+        ingest(tmp_path / name, tmp_path / f"{name}.zarr", detect=True).frame_number.values.tolist()
+        for name in ("album", "frames")
+    )
+    assert (album, frames) == ([0, 1, 3, 4, 5, 6, 7], [0, 1, 3, 4])
+
+
+@pytest.mark.parametrize("choice", ["detect", "cropped"])
+def test_a_probes_box_means_what_it_meant_in_the_store(tmp_path, choice):
+    moving = [
+        scene((face, 10 + 8 * t, 20, 80), size=(120, 300)) for t, face in enumerate(faces()[0])
+    ]
+    write_video(tmp_path / "a.mp4", moving[:5])
+    (manifest := tmp_path / "m.csv").write_text("path,subject,box\na.mp4,ann,10 20 80 80")
+    sets = ingest(manifest, tmp_path / "s", **{choice: True})
+    recipe = sets.attrs["recipe"] | {"face_side": 256}
+    assert read_probes(manifest, recipe).digests.tolist() == sets.digest.values.tolist()
 
 
 def test_eyes_give_a_level_crop_whatever_the_tilt():
@@ -146,6 +173,23 @@ def test_a_gallery_of_loose_photos_is_named_by_file(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"ann.png", "bob.jpg"}
 
 
+@pytest.mark.parametrize("loose", [["ann"], ["ann", "cy", "di"]])
+def test_a_gallery_of_photos_and_folders_leaves_nobody_out(tmp_path, loose):
+    for name in (*loose, "bob/0", "bob/1"):
+        save(tmp_path / f"{name}.png", pattern(0))
+    assert read_probes(tmp_path, {}, gallery=True).subjects.tolist() == [*loose, "bob"]
+
+
+def test_a_folder_of_probes_is_read_by_its_manifest(tmp_path):
+    for n in range(3):
+        save(tmp_path / f"IMG_{n}.png", pattern(n))
+    rows = "path,subject\nIMG_0.png,ann\nIMG_1.png,bob\nIMG_2.png,ann"
+    (tmp_path / "manifest.csv").write_text(rows)
+    for gallery in (False, True):
+        sets = read_probes(tmp_path, {}, gallery=gallery)
+        assert (sets.subjects.tolist(), sets.sizes.tolist()) == (["ann", "bob"], [2, 1])
+
+
 def test_a_yunet_file_is_used_remembered_and_checked(tmp_path, monkeypatch):
     picture = pattern(0, (200, 300))
     photo, model = save(tmp_path / "in/ann/a.png", picture), tmp_path / "yunet.onnx"
@@ -159,7 +203,9 @@ def test_a_yunet_file_is_used_remembered_and_checked(tmp_path, monkeypatch):
     sets = ingest(tmp_path / "in", tmp_path / "s", detector=model)
     np.testing.assert_array_equal(sets.frames[0], picture[72:136, 134:198])
     assert read_probes(photo, sets.attrs["recipe"]).digests == sets.digest.values
-    monkeypatch.setattr("sfdl_dask.data.detection._local", threading.local())  # a new process
+    monkeypatch.setattr(
+        "sfdl_dask.data.pictures.detection._local", threading.local()
+    )  # a new process
     moved = model.rename(tmp_path / "moved.onnx")
     with pytest.raises(InputError, match="--detector"):
         read_probes(photo, sets.attrs["recipe"])

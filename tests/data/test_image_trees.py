@@ -12,10 +12,10 @@ from PIL import Image
 
 from sfdl_dask import InputError, ingest, open_sets
 from sfdl_dask.data import recipe
-from sfdl_dask.data.arrays import evenly
-from sfdl_dask.data.decoding import decode
 from sfdl_dask.data.files import frame_numbers, natural
+from sfdl_dask.data.pictures.decoding import decode
 from sfdl_dask.data.store import open_store
+from sfdl_dask.data.views import evenly
 
 PICTURE = pattern(1, (48, 32))
 
@@ -57,7 +57,7 @@ def test_frames_are_ordered_and_numbered_by_value(numbers, form):
 
 @given(st.integers(1, 1000), st.integers(1, 1000))
 def test_thinning_is_even_and_repeats_nothing(total, most):
-    gaps = np.diff([*evenly(total, most), total])
+    gaps = np.diff([*evenly(total, most, centred=False), total])
     assert len(gaps) == min(total, most)
     assert 1 <= gaps.min() >= gaps.max() - 1
 
@@ -211,6 +211,12 @@ def test_an_empty_set_is_named(tmp_path):
         ingest(tmp_path / "in", tmp_path / "s")
 
 
+def test_a_float_image_with_gaps_is_refused(tmp_path):
+    Image.fromarray(np.where(PICTURE > 99, np.nan, PICTURE).astype("f4")).save(tmp_path / "a.tif")
+    with pytest.raises(InputError, match="NaN"):
+        decoded(tmp_path / "a.tif")
+
+
 def test_an_animation_is_not_reduced_to_its_first_frame(tmp_path):
     more = [Image.fromarray(pattern(2, (48, 32)))]
     with pytest.raises(InputError, match="several frames"):
@@ -250,6 +256,25 @@ def test_appending_a_grown_tree_adds_its_new_sets_at_the_stores_size(tmp_path):
     with pytest.raises(InputError, match="already has a set named 'ann/a'"):
         ingest(tmp_path / "in", tmp_path / "s", append=True)
     assert_same_sets(contents(tmp_path / "s"), whole)
+
+
+def test_an_append_does_not_store_a_set_again_under_a_new_name(tmp_path):
+    write_tree(tmp_path / "in", ["ann"])
+    save(tmp_path / "in/ann/passport.png", pattern(0))
+    before = contents(ingest(tmp_path / "in", tmp_path / "s"))
+    (tmp_path / "in/ann/a").rename(tmp_path / "in/ann/kitchen")
+    save(tmp_path / "in/ann/passport.bmp", pattern(1))  # now names need their extensions
+    after = contents(ingest(tmp_path / "in", tmp_path / "s", append=True))
+    assert_same_sets(after, before | {"ann/passport.bmp": [pattern(1)]})
+
+
+def test_an_append_to_crops_does_not_take_a_scene_for_a_face(tmp_path):
+    write_tree(tmp_path / "in")
+    ingest(tmp_path / "in", tmp_path / "s", cropped=True)
+    save(tmp_path / "in/cy/a/1.png", pattern(0, (480, 640)))
+    with pytest.raises(InputError, match=r"cy/a is 640x480.*--detect"):
+        ingest(tmp_path / "in", tmp_path / "s", append=True)
+    assert ingest(tmp_path / "in", tmp_path / "s", append=True, cropped=True).sizes["set"] == 5
 
 
 def test_workers_write_the_same_store_as_threads(tmp_path, request, monkeypatch):

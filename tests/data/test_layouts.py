@@ -156,6 +156,20 @@ def test_cox_face_db_with_its_real_partitions(shared, tmp_path):
         assert experiment.splits["0"].train[4:].tolist() == [False] * 4 + [True] * 4
 
 
+@pytest.mark.parametrize(
+    "ids", ["1, 71\n2, 72\n3, 73", "Subjects\n\nrow;id;\n1;71;\n2;72;\n3;73;", "71\n72\n73"]
+)
+def test_cox_partitions_name_the_same_people_however_the_list_is_saved(tmp_path, ids):
+    for subject in (71, 72, 73):
+        save(tmp_path / f"d/still/{subject}_0000.bmp", pattern(0))
+        save(tmp_path / f"d/video/cam1/{subject}/{subject}_1.bmp", pattern(1))
+    for name, text in {"sub_id": ids, "train_sub": "2", "test_sub": "3;1"}.items():
+        (tmp_path / f"d/{name}_list.csv").write_text(text)
+    sets = ingest(tmp_path / "d", tmp_path / "s")
+    train, test = (set(sets.subject.values[mask]) for mask in experiment_of(sets).splits["0"])
+    assert (train, test) == ({"72"}, {"71", "73"})
+
+
 def filmed(person, left=20):
     pytest.importorskip("av"), pytest.importorskip("cv2")
     return [scene((face, left, 20, 72), size=(112, 200)) for face in faces()[person][:3]]

@@ -143,10 +143,32 @@ def test_pair_lists(tmp_path, text):
 
 def test_a_stored_pair_list_gets_labels_from_the_subjects(folder):
     manifest = written(folder, "path,subject,set\nx/1.png,a,p\nx/2.png,a,q\nx/é 3.png,b,r")
-    sets = ingest(manifest, folder / "s", pairs=written(folder, "a/p,a/q\np,r\np,z", "mine.csv"))
+    sets = ingest(
+        manifest, folder / "s", pairs=written(folder, "a/p,a/q.png\np.PNG,r\np,z", "mine.csv")
+    )
     pairs = experiment_of(sets.isel(set=[0])).pair_lists["mine.csv"]
     assert (pairs.second.tolist(), pairs.same.tolist()) == (["a/q", "b/r"], [True, False])
     assert "1 of the 3 pairs" in sets.attrs["departures"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("x,y", "not there, such as 'x'"), ("set/0,set/1", "no column 'same'")]
+)
+def test_a_pair_list_that_cannot_be_used_is_not_stored(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        ingest([[[1.0]], [[2.0]]], tmp_path / "s", pairs=written(tmp_path, text))
+
+
+def test_what_a_folders_manifest_leaves_out_is_reported(sfdl, folder):
+    for name in ("1.png", "11.png", "clip.mp4/1.png", "carol/1.png"):
+        save(folder / name, pattern(0))
+    written(folder, "path,subject\n11.png,ann\nclip.mp4,ann\nx/1.png,bob", "manifest.csv")
+    result = sfdl("ingest", folder, folder / "s")
+    assert "3 sets of 2 subjects" in result.out
+    assert result.err.partition("Not part of any set:")[2].split() == [
+        str(folder / "1.png"),
+        str(folder / "carol"),
+    ]
 
 
 @pytest.mark.parametrize(

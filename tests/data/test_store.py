@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from media import assert_same_sets, contents, pattern
 
-from sfdl_dask import InputError, ingest, open_sets, simulate
+from sfdl_dask import SDA, InputError, ingest, open_sets, simulate
 from sfdl_dask.data import parts
 from sfdl_dask.data.dataset import experiment_of
 from sfdl_dask.data.inspection import check_store
@@ -166,6 +166,12 @@ def test_a_dataset_built_by_hand_works():
         as_sets(sets.isel(set=[1]))
 
 
+def test_a_gap_in_a_datasets_subjects_is_no_subject_called_nan(original):
+    subjects = np.array(["a", np.nan, "a", "b"], object)
+    with pytest.raises(InputError, match="Set 1 has nan in subject"):
+        as_sets(open_sets(original).assign(subject=("set", subjects)))
+
+
 def flip_a_byte(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
@@ -245,6 +251,17 @@ def test_overwriting_leaves_nothing_of_the_old_store(tmp_path, scheme):
     assert_arrays(ingest(ARRAYS[1:2], url, overwrite=True), ARRAYS[1:2])
     fs, root = fsspec.url_to_fs(url)
     assert len(fs.glob(f"{root}/parts/*/*/c.*")) == len(fs.glob(f"{root}/index-*/set/c/0")) == 1
+
+
+def test_overwriting_forgets_the_descriptors_of_the_people_who_were_there(tmp_path, monkeypatch):
+    monkeypatch.delenv("SFDL_CACHE", raising=False)
+    monkeypatch.setattr("sfdl_dask.methods.blocks.is_large", lambda *_: True)
+    sets = simulate(tmp_path / "s", subjects=2, clips=1, frames=2, stills=True, size=(32, 32))
+    SDA().fit(sets)
+    assert list(tmp_path.glob("s.descriptors/*/*/c.*"))
+    (mine := tmp_path / "s.descriptors/notes.txt").write_text("")
+    ingest(ARRAYS, tmp_path / "s", overwrite=True)
+    assert list(tmp_path.glob("s.descriptors/*")) == [mine]
 
 
 def test_appended_sets_join_no_stored_split(tmp_path):

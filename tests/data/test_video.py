@@ -5,8 +5,8 @@ import pytest
 from media import contents, difference, pattern, write_video
 
 from sfdl_dask import InputError, ingest
+from sfdl_dask.data.pictures.video import Video
 from sfdl_dask.data.recipe import Recipe
-from sfdl_dask.data.video import Video
 
 pytest.importorskip("av")
 
@@ -41,6 +41,20 @@ def test_portrait_ten_bit_hevc_comes_out_upright(tmp_path, turn):
         tmp_path / "a.mov", sideways, codec="libx265", pixels="yuv420p10le", turn=turn
     )
     assert difference(prepared(path).frames, FRAMES[:3]) < 2.5
+
+
+@pytest.mark.parametrize("turn", [0, 90, -90, 180])
+def test_a_front_cameras_mirrored_video_comes_out_as_players_show_it(tmp_path, turn):
+    recorded = np.rot90(FRAMES[:3, :, ::-1], -turn // 90, axes=(1, 2))
+    path = write_video(tmp_path / "a.mov", recorded, turn=turn, mirror=True)
+    assert difference(prepared(path).frames, FRAMES[:3]) < 2.5
+
+
+def test_a_camcorders_transport_streams_are_sets(tmp_path):
+    for name in ("a.m2ts", "b.ts", "c.mts"):
+        write_video(tmp_path / "in/ann" / name, FRAMES[:4])
+    sets = contents(ingest(tmp_path / "in", tmp_path / "s", cropped=True))
+    assert difference(list(sets.values()), [FRAMES[:4]] * 3) < 2.5
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv"])
@@ -78,6 +92,9 @@ def test_a_bad_video_can_be_skipped(tmp_path):
     sets = ingest(tmp_path / "in", tmp_path / "s", cropped=True, skip_bad=True)
     assert sets.set.values.tolist() == ["ann/good"]
     assert sets.attrs["skipped"][0]["path"].endswith("bad.mp4")
+    write_video(tmp_path / "in/ann/bad.mp4", FRAMES[3:6])
+    sets = ingest(tmp_path / "in", tmp_path / "s", append=True)
+    assert (sets.set.values.tolist(), sets.attrs["skipped"]) == (["ann/good", "ann/bad"], [])
 
 
 def test_a_playlist_named_as_a_video_opens_no_other_file(tmp_path):

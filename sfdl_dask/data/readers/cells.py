@@ -115,4 +115,4 @@ def read_cells(path: Path, request: Request) -> Found:
         departure = f"The sets are ready-made {kind}; the paper detects faces of 30x30."
         experiment = published_experiment(protocol, departure)
     empty = [source for source, cell in zip(sources, cells, strict=True) if not cell.size]
-    return Found("mat", clips, experiment=lambda *_: experiment, ignored=empty)
+    return Found("mat", clips, experiment=lambda _: experiment, ignored=empty)

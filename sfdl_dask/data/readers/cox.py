@@ -9,7 +9,7 @@ import numpy as np
 from sfdl_dask.data.clips import Clip, Found, Request
 from sfdl_dask.data.experiment import Experiment, Split
 from sfdl_dask.data.files import Listing, listing
-from sfdl_dask.data.images import Images
+from sfdl_dask.data.pictures.images import Images
 from sfdl_dask.data.published import PUBLISHED, published_experiment
 from sfdl_dask.data.readers.tree import content_of
 from sfdl_dask.data.sets import STILL
@@ -64,7 +64,7 @@ def read_cox_s2v(root: Listing, request: Request) -> Found | None:
 
     clips = _clips(stills, videos, r"video\d", subject_of, ignored)
     defaults = {"crop": "auto", "size": PUBLISHED["cox-s2v"].size}
-    return Found("cox-s2v", clips, defaults, lambda *_: published_experiment("cox-s2v"), ignored)
+    return Found("cox-s2v", clips, defaults, lambda _: published_experiment("cox-s2v"), ignored)
 
 
 def _partition_folder(data: Path, root: Path) -> Path | None:
@@ -75,20 +75,25 @@ def _partition_folder(data: Path, root: Path) -> Path | None:
     return next((path.parent for path in found), None)
 
 
+def _rows(path: Path) -> list[tuple[str, list[str]]]:
+    return [(place, list(filter(None, cells))) for place, cells in lines(read_text(path), path)]
+
+
 def _partitions(folder: Path, subjects: list[str]) -> dict[str, Split]:
-    ids, train, test = (list(lines(read_text(folder / n), ",", folder / n)) for n in _LISTS)
-    listed = [cells[-1] for _, cells in ids]
+    numbered, train, test = (_rows(folder / name) for name in _LISTS)
+    # Rows carry their own numbers, so a title above them shifts nothing.
+    ids = {row[0] if row[1:] else str(i): row[-1] for i, (_, row) in enumerate(numbered, 1)}
     if len(train) != len(test):
         raise InputError(f"{folder} lists {len(train)} training and {len(test)} test partitions.")
+    if not set(ids.values()) & set(subjects):
+        listed = list(ids.values())[:1]
+        raise InputError(f"{folder / _LISTS[0]} has ids like {listed}; found {subjects[:1]}.")
 
-    def members(place: str, cells: list[str]) -> np.ndarray:
-        rows = [cell for cell in cells if cell]
-        if not all(row.isdecimal() and 1 <= int(row) <= len(listed) for row in rows):
-            raise InputError(f"{place}: expected rows of {_LISTS[0]}, from 1 to {len(listed)}.")
-        return np.isin(subjects, [listed[int(row) - 1] for row in rows])
+    def members(place: str, numbers: list[str]) -> np.ndarray:
+        if strays := [number for number in numbers if number not in ids]:
+            raise InputError(f"{place}: {strays[0]!r} is no row of {_LISTS[0]}.")
+        return np.isin(subjects, [ids[number] for number in numbers])
 
-    if not set(listed) & set(subjects):
-        raise InputError(f"{folder / _LISTS[0]} has ids like {listed[:1]}; found {subjects[:1]}.")
     return {
         str(i): Split(members(*a), members(*b))
         for i, (a, b) in enumerate(zip(train, test, strict=True))
@@ -107,7 +112,7 @@ def read_cox_face_db(root: Listing, request: Request) -> Found | None:
     ignored: list[str] = []
     clips = _clips(stills, videos, r"cam\d", lambda stem: stem.split("_")[0], ignored)
 
-    def experiment(_: list[str], subjects: list[str]) -> Experiment:
+    def experiment(subjects: list[str]) -> Experiment:
         folder = _partition_folder(data, root.path)
         splits = _partitions(folder, subjects) if folder else {}
         return published_experiment("cox-face-db", splits=splits)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from sfdl_dask.data.clips import Clip, Found, Request
 from sfdl_dask.data.files import Listing, listing
-from sfdl_dask.data.images import Images
+from sfdl_dask.data.pictures.images import Images
+from sfdl_dask.data.pictures.tracking import Point
+from sfdl_dask.data.pictures.video import Video
 from sfdl_dask.data.published import PUBLISHED, published_experiment
 from sfdl_dask.data.readers.tree import content_of
 from sfdl_dask.data.recipe import MAX_SET_FRAMES, Recipe
-from sfdl_dask.data.tables import number, read_table, read_text
-from sfdl_dask.data.tracking import Point
-from sfdl_dask.data.video import Video
+from sfdl_dask.data.tables import read_table, read_text
 from sfdl_dask.errors import InputError
 
 _FACE_SIDE = 128  # YTC's smallest scenes are 240x180
@@ -32,7 +32,7 @@ def _found(protocol: str, clips: list[Clip], ignored: list[Path], *departures: s
         "max_frames": MAX_SET_FRAMES,
     }
     experiment = published_experiment(protocol, *departures)
-    return Found(protocol, clips, defaults, lambda *_: experiment, list(map(str, ignored)))
+    return Found(protocol, clips, defaults, lambda _: experiment, list(map(str, ignored)))
 
 
 def _ytc_name(file: str) -> str | None:
@@ -46,10 +46,7 @@ def _ytc_starts(root: Listing) -> dict[str | None, Point]:
     columns = {"filename": (), "pos_x": (), "pos_y": ()}
     for path in root.paths([name for name in root.others if name.lower().endswith(".csv")]):
         if rows := read_table(path, columns, list(columns), read_text(path)):
-            return {
-                _ytc_name(r["filename"]): (number(r["pos_x"], r.place), number(r["pos_y"], r.place))
-                for r in rows
-            }
+            return {_ytc_name(r["filename"]): (r.number("pos_x"), r.number("pos_y")) for r in rows}
     return {}
 
 

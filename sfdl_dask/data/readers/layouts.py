@@ -18,7 +18,7 @@ from sfdl_dask.data.readers.manifest import MANIFEST, read_flat_folder, read_man
 from sfdl_dask.data.readers.numpy_files import read_arrays, read_numpy, read_one_set
 from sfdl_dask.data.readers.tree import read_tree
 from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.runtime.storage import Location, without_secrets
+from sfdl_dask.runtime.storage import Location, expanded, without_secrets
 
 # Each data set's reader, which gives None for a folder that is not its own, and what it expects.
 _DATA_SETS = {
@@ -88,8 +88,7 @@ def _read_folder(root: Listing, request: Request) -> Found:
             f"{root.path} is not laid out as {request.layout}. Expected "
             f"{ytf.FOLDERS.get(request.layout or '') or _DATA_SETS[named][1]}; found {entries[:5]}."
         )
-    flat = MANIFEST in root.others or len(root.media) > len(root.folders)
-    return read_flat_folder(root) if flat else read_tree(root)
+    return read_flat_folder(root) if MANIFEST in root.others or root.is_flat else read_tree(root)
 
 
 def read_source(source: Any, request: Request) -> Found:
@@ -112,7 +111,7 @@ def read_source(source: Any, request: Request) -> Found:
 def _read_path(source: Location, request: Request) -> Found:
     if "://" in os.fspath(source):
         raise InputError(f"The source must be on a disk, not at {without_secrets(source)}.")
-    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100  (keeps links' names)
+    path = Path(os.path.abspath(expanded(source)))  # noqa: PTH100  (keeps links' names)
     if not path.exists():
         raise InputError(f"{source} does not exist.")
     if (path / "zarr.json").exists():

@@ -5,27 +5,38 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sfdl_dask.data.clips import Clip, Content, Found
-from sfdl_dask.data.cropping import Box
 from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, as_name, listing, natural, suffix
-from sfdl_dask.data.images import Images
 from sfdl_dask.data.lists import SUBJECT_HEADINGS
+from sfdl_dask.data.pictures.boxes import Box
+from sfdl_dask.data.pictures.images import Images
+from sfdl_dask.data.pictures.video import Video
 from sfdl_dask.data.readers.numpy_files import ArrayFiles
 from sfdl_dask.data.readers.tree import content_of
 from sfdl_dask.data.sets import STILL
 from sfdl_dask.data.tables import Row, number, read_table, read_text
-from sfdl_dask.data.video import Video
 from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.storage import expanded
 
 MANIFEST = "manifest.csv"
 
 _SIZED, _CORNERS = ("x", "y", "width", "height"), ("x1", "y1", "x2", "y2")
 _EYES = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
 _COLUMNS = {
-    "path": ("file", "filename", "file_name", "filepath", "file_path", "image"),
+    "path": (
+        "file",
+        "filename",
+        "file_name",
+        "filepath",
+        "file_path",
+        "image",
+        "image_path",
+        "video_path",
+    ),
     "subject": SUBJECT_HEADINGS,
     "set": ("set_name", "set_id", "clip"),
     "scenario": (),
@@ -52,7 +63,7 @@ class _Entry:
 
 def _box(row: Row) -> Box | None:
     def numbers(columns: tuple[str, ...]) -> list[float]:
-        return [number(row.required(column), row.place) for column in columns]
+        return list(map(row.number, columns))
 
     if any(row[column] for column in _EYES):
         left_x, left_y, right_x, right_y = numbers(_EYES)
@@ -79,6 +90,7 @@ def _box(row: Row) -> Box | None:
 def _file(row: Row, folder: Path) -> Path:
     """The row's file. A spreadsheet and a disk may encode the same accent differently."""
     written = row.required("path").replace("\\", "/")
+    written = str(expanded(written)) if written.startswith("~/") else written
     if written.isascii():
         return folder / written
     spellings = [folder / unicodedata.normalize(form, written) for form in ("NFC", "NFD")]
@@ -96,7 +108,7 @@ def _content(entries: list[_Entry], name: str) -> Content:
             f"{entries[1].place}: the set {name!r} has several rows, but a video or a folder is a "
             "set by itself. Give each its own set, or leave the set empty."
         )
-    if kinds <= VIDEOS:
+    if kinds <= VIDEOS and not first.path.is_dir():
         return Video(str(first.path), first.box)
     if not first.path.exists():
         raise InputError(f"{first.place}: {first.path} does not exist.")
@@ -135,8 +147,8 @@ def _check_spellings(rows: list[Row]) -> None:
                 raise InputError(f"{row.place}: beside decimal commas, {cell!r} is ambiguous.")
 
 
-def read_manifest(path: Path) -> Found:
-    """Paths are relative to the manifest. Frames keep the order of their rows."""
+def read_manifest(path: Path, beside: Sequence[Path] = ()) -> Found:
+    """Frames keep the order of their rows. Of the paths `beside` it, the unlisted are ignored."""
     text = read_text(path)
     rows = read_table(path, _COLUMNS, ("path", "subject"), text)
     if not rows:
@@ -167,19 +179,16 @@ def read_manifest(path: Path) -> Found:
         source = str(first.path if alone else first.path.parent)
         clips.append(Clip(name, subject, source, _content(entries, name), scenario))
     boxed = any(box for _, box in seen)
-    return Found("manifest", clips, {"crop": "boxes"} if boxed else {})
+    used = {place for file, _ in seen for place in (file, *file.parents)} if beside else set()
+    ignored = [str(place) for place in beside if place not in used]
+    return Found("manifest", clips, {"crop": "boxes"} if boxed else {}, ignored=ignored)
 
 
 def read_flat_folder(folder: Listing) -> Found:
     """The folder's manifest. If there is none, write one for the user to fill in, and stop."""
     manifest = folder.path / MANIFEST
     if manifest.exists():
-        found = read_manifest(manifest)
-        text = as_name(read_text(manifest))
-        found.ignored.extend(
-            str(p) for p in folder.paths(folder.media) if as_name(p.name) not in text
-        )
-        return found
+        return read_manifest(manifest, folder.paths(folder.media) + folder.folders)
     prefix = "./"  # a spreadsheet would run a name that starts with '=' as a formula
     if not os.access(folder.path, os.W_OK):
         manifest, prefix = Path(f"{folder.path.name}-{MANIFEST}").absolute(), f"{folder.path}/"
@@ -188,7 +197,8 @@ def read_flat_folder(folder: Listing) -> Found:
             writer = csv.writer(file)
             writer.writerow(("path", "subject", "set", "scenario"))
             writer.writerows((prefix + n, "", "", "") for n in sorted(folder.media, key=natural))
+    other_way = " If its folders are the subjects, give --layout tree." if folder.folders else ""
     raise InputError(
         f"The files in {folder.path} are not sorted into a folder for each subject. Fill in the "
-        f"subject column of {manifest}, and ingest that file."
+        f"subject column of {manifest}, and ingest that file.{other_way}"
     )

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from sfdl_dask.data.arrays import Array
-from sfdl_dask.data.clips import Clip, Found, Prepared, Unreadable
+from sfdl_dask.data.clips import Clip, Content, Found, Prepared, Unreadable
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.files import stamp
 from sfdl_dask.data.lists import as_text
 from sfdl_dask.data.recipe import Recipe, check_set_size
+from sfdl_dask.data.sets import is_colour_photo, listed
 from sfdl_dask.errors import InputError
 
 _FRAMES = ("frames", "features", "embeddings")
@@ -31,7 +32,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         pickled = "pickle" in str(error)
-        cause = "it is not plain arrays of numbers or text, and pickles are never loaded"
+        cause = "it holds objects, and pickles are never loaded. Save text with astype(str)"
         raise Unreadable(str(path), cause if pickled else error) from error
 
 
@@ -84,13 +85,18 @@ def read_one_set(path: Path) -> np.ndarray:
     return np.atleast_2d(loaded)
 
 
+def _is_one_image(frame: np.ndarray) -> bool:
+    """A matrix of integers is a picture, and one of floats holds features."""
+    return is_colour_photo(frame) or (
+        frame.ndim == 2 and len(frame) > 1 and frame.dtype.kind != "f"
+    )
+
+
 @dataclass(frozen=True)
-class ArrayFiles:
+class ArrayFiles(Content):
     """One set in .npy or .npz files, which the worker opens."""
 
     paths: list[str]
-
-    held_bytes: ClassVar[int] = 0
 
     @property
     def length(self) -> int:
@@ -99,11 +105,10 @@ class ArrayFiles:
     def fingerprint(self) -> Any:
         return list(map(stamp, self.paths))
 
-    def frame_size(self) -> None:
-        return None
-
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
         arrays = [read_one_set(Path(path)) for path in self.paths]
+        if len(arrays) > 1:  # a frame to a file
+            arrays = [array[None] if _is_one_image(array) else array for array in arrays]
         for path, array in zip(self.paths, arrays, strict=True):
             if array.shape[1:] != arrays[0].shape[1:]:
                 raise InputError(f"{path} and {self.paths[0]} hold frames of different sizes.")
@@ -150,11 +155,12 @@ def read_numpy(path: Path, labels: Any = None) -> Found:
             )
 
     experiment = Experiment.of({}, {"splits": splits} if splits.size else {})
-    return Found("npz", clips(), experiment=lambda *_: experiment)
+    return Found("npz", clips(), experiment=lambda _: experiment)
 
 
 def read_arrays(sets: Any, labels: Any, source: str = "arrays") -> Found:
     """Sets that are already in memory."""
+    sets = listed(sets)
     subjects = one_for_each(
         [""] * len(sets) if labels is None else labels, "labels", len(sets), source
     )

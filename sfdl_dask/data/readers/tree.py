@@ -5,10 +5,10 @@ from pathlib import Path
 
 from sfdl_dask.data.clips import Clip, Content, Found
 from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, listing, suffix
-from sfdl_dask.data.images import Images
+from sfdl_dask.data.pictures.images import Images
+from sfdl_dask.data.pictures.video import Video
 from sfdl_dask.data.readers.numpy_files import ArrayFiles
 from sfdl_dask.data.sets import STILL
-from sfdl_dask.data.video import Video
 from sfdl_dask.errors import InputError
 
 _ROLES = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|gallery|probes?", re.I)
@@ -31,7 +31,7 @@ def content_of(path: Path) -> Content:
     raise InputError(f"{path} is not an image, a video, an array file or a folder of frames.")
 
 
-def file_clips(folder: Listing, names: list[str], prefix: str, subject: str) -> list[Clip]:
+def _file_clips(folder: Listing, names: list[str], prefix: str, subject: str) -> list[Clip]:
     """A set for each file, named without its extension unless two would then be alike."""
     paths = folder.paths(names)
     distinct = len({path.stem for path in paths} | {f.name for f in folder.folders})
@@ -56,7 +56,7 @@ def _set_folder(folder: Listing, subject: str, ignored: list[str]) -> list[Clip]
                 f"{deeper.path} lies too deep to tell which folder is the subject. {_EXPECTED}. "
                 "Ingest the folder that holds the subjects, or list the files in a manifest."
             )
-    clips = file_clips(folder, folder.videos, f"{name}/", subject)
+    clips = _file_clips(folder, folder.videos, f"{name}/", subject)
     unused = folder.others + (folder.arrays if folder.images else [])
     ignored += map(str, folder.paths(unused) + folder.folders)
     if folder.images or not (folder.media or folder.others or folder.folders):
@@ -75,10 +75,10 @@ def _subject_folder(folder: Listing, ignored: list[str]) -> list[Clip]:
     if len(folder.images) > 1 and not (clips or folder.videos):
         ignored += map(str, folder.paths(folder.arrays))
         source = str(folder.path)
-        return [Clip(subject, subject, source, Images(source, len(folder.images)))]
+        return [Clip(subject, subject, source, Images(source, len(folder.images), origin="album"))]
     if not (clips or folder.media or folder.others):
         ignored.append(str(folder.path))
-    return file_clips(folder, folder.media, f"{subject}/", subject) + clips
+    return _file_clips(folder, folder.media, f"{subject}/", subject) + clips
 
 
 def read_tree(root: Listing) -> Found:

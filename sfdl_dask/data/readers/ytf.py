@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import lzma
 import re
 import tarfile
 import zlib
@@ -9,16 +10,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path, PurePosixPath
-from typing import Any, ClassVar
+from typing import Any
 
 from sfdl_dask.data.arrays import Array
-from sfdl_dask.data.clips import Clip, Found, Prepared, Request, Unreadable
-from sfdl_dask.data.cropping import YTF_MARGIN, Box
+from sfdl_dask.data.clips import Clip, Content, Found, Prepared, Request, Unreadable
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.files import IMAGES, Listing, is_clutter, listing, natural, stamp, suffix
-from sfdl_dask.data.images import Images
 from sfdl_dask.data.lists import read_pairs
 from sfdl_dask.data.matlab import load_mat
+from sfdl_dask.data.pictures.boxes import Box
+from sfdl_dask.data.pictures.cropping import YTF_MARGIN
+from sfdl_dask.data.pictures.images import Images
 from sfdl_dask.data.published import PUBLISHED, published_experiment
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.tables import lines, number, read_text
@@ -36,12 +38,12 @@ _DESCRIPTORS = re.compile(r"(aligned_)?video_(\d+)\.mat", re.I)
 
 
 @dataclass(frozen=True)
-class Descriptors:
+class Descriptors(Content):
     path: str
     variable: str
     content: bytes = b""
 
-    length: ClassVar[int] = 180
+    length = 180  # the mean of YTF's videos
 
     @property
     def held_bytes(self) -> int:
@@ -49,9 +51,6 @@ class Descriptors:
 
     def fingerprint(self) -> Any:
         return [stamp(self.path), self.variable, hashlib.sha256(self.content).hexdigest()]
-
-    def frame_size(self) -> None:
-        return None
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
         variables = load_mat(Path(self.path), io.BytesIO(self.content) if self.content else None)
@@ -63,7 +62,7 @@ class Descriptors:
 def _boxes(path: Path, content: bytes | None = None) -> dict[str, Box]:
     """A person's boxes by `video/file`. Rows give the centre, not a corner."""
     boxes = {}
-    for place, cells in lines(read_text(path, content), ",", path):
+    for place, cells in lines(read_text(path, content), path):
         if len(cells) < 6:
             raise InputError(f"{place}: expected a path, 0, x, y, width and height; got {cells}.")
         key = "/".join(re.split(r"[\\/]", cells[0])[-2:]).lower()
@@ -111,7 +110,7 @@ def _found(
         None: f"Frames are YTF's {layout.removeprefix('ytf-').upper()} descriptors",
     }[crop and (request.crop or crop)]
 
-    def experiment(*_: object) -> Experiment:
+    def experiment(_: list[str]) -> Experiment:
         # The paper used the original labels, so the corrected list is the last choice.
         order = sorted(pair_lists, key=lambda path: ("corrected" in path.name.lower(), path.name))
         lists = {path.name: read_pairs(path, pair_lists[path]) for path in order[:1]}
@@ -171,7 +170,7 @@ def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[
             tail = stream.read(1 << 24)
             if not tail or any(tail[:512]):
                 raise EOFError("it ends early")
-    except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         raise InputError(f"The archive {path} is cut short or damaged: {error}.") from error
 
 

@@ -13,10 +13,9 @@ from PIL import ExifTags, Image, ImageOps
 from sfdl_dask.data.arrays import as_bytes
 from sfdl_dask.data.clips import Unreadable
 from sfdl_dask.data.files import suffix
-from sfdl_dask.data.recipe import MAX_PIXELS
+from sfdl_dask.data.recipe import MAX_PIXELS, Size
 from sfdl_dask.errors import InputError, require
 
-Size = tuple[int, int]
 Shrink = Callable[[Size], float]
 
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "GIF", "JPEG2000", "AVIF")
@@ -109,5 +108,7 @@ def _decode_any(content: bytes, path: str, shrink: Shrink) -> tuple[np.ndarray, 
 
 def _grey(image: Image.Image) -> np.ndarray:
     if image.mode == "F" or image.mode.startswith("I"):
-        return as_bytes(np.asarray(image))
+        if not np.isfinite(levels := np.asarray(image)).all():
+            raise ValueError("it holds NaN or infinite values")
+        return as_bytes(levels)
     return np.asarray((image.convert("RGBA") if image.mode == "P" else image).convert("L"))

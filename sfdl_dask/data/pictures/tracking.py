@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
+from sfdl_dask.data.recipe import Size
+
 Point = tuple[float, float]
+# A video, the photos in a subject's own folder, or images that may be either.
+Origin = Literal["film", "album", "unknown"]
 
 THUMBNAIL = (24, 24)
 
@@ -24,7 +29,7 @@ class Sighting:
     `scene` and `looks` are thumbnails of the picture and of each face.
     """
 
-    size: tuple[int, int]
+    size: Size
     scene: np.ndarray
     places: np.ndarray
     looks: np.ndarray
@@ -120,22 +125,33 @@ def _rejoined(tracks: list[_Track]) -> list[_Track]:
     return people
 
 
-def follow(sightings: list[Sighting], *, film: bool, start: Point | None) -> list[int | None]:
+def _on_other_occasions(tracks: list[_Track]) -> dict[int, int]:
+    """The main face, and each that is never seen beside it: another day's light makes it unlike."""
+    chosen: dict[int, int] = {}
+    for track in sorted(tracks, key=_Track.prominence, reverse=True):
+        if not track.chosen.keys() & chosen:
+            chosen |= track.chosen
+    return chosen
+
+
+def follow(sightings: list[Sighting], origin: Origin, start: Point | None) -> list[int | None]:
     """For each picture, the detection that shows the clip's main face, or None.
 
-    Unless they are `film`, pictures that mostly differ from the one before are an album's photos,
-    and give their largest face each.
+    Outside film, pictures that mostly differ from the one before give their largest face each.
     """
     cuts = [
         a.size != b.size or _standard(a.scene) @ _standard(b.scene) < _SAME_SHOT
         for a, b in pairwise(sightings)
     ]
-    if not film and start is None and sum(cuts) >= len(cuts) / 2:
+    if origin != "film" and start is None and sum(cuts) >= len(cuts) / 2:
         return [0 if len(sighting.places) else None for sighting in sightings]
+    tracks = _rejoined(_link(sightings, cuts))
+    if origin == "album":
+        return list(map(_on_other_occasions(tracks).get, range(len(sightings))))
     fewest = min(_FEWEST_SIGHTINGS, 1 + len(sightings) // 5)  # false hits come and go
-    tracks = [track for track in _rejoined(_link(sightings, cuts)) if len(track.chosen) >= fewest]
+    tracks = [track for track in tracks if len(track.chosen) >= fewest]
     if start is not None:  # a face that is first seen late may have moved away from there
         there = [t for t in tracks if np.hypot(*(t.places[0][:2] - start)) < t.places[0][2]]
         tracks = there or [track for track in tracks if min(track.chosen) > _BRIEF_GAP]
     main = max(tracks, key=_Track.prominence, default=_Track())
-    return [main.chosen.get(time) for time in range(len(sightings))]
+    return list(map(main.chosen.get, range(len(sightings))))

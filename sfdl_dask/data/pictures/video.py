@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.arrays import evenly
-from sfdl_dask.data.clips import Prepared, Unreadable
-from sfdl_dask.data.cropping import Box, Picture, crop_faces, needs_a_choice
-from sfdl_dask.data.decoding import check_pixels
+from sfdl_dask.data.clips import Content, Prepared, Unreadable
 from sfdl_dask.data.files import stamp
-from sfdl_dask.data.recipe import VIDEO_FRAMES, Recipe
-from sfdl_dask.data.tracking import Point
+from sfdl_dask.data.pictures.boxes import Box
+from sfdl_dask.data.pictures.cropping import Picture, crop_faces, needs_a_choice
+from sfdl_dask.data.pictures.decoding import check_pixels
+from sfdl_dask.data.pictures.tracking import Point
+from sfdl_dask.data.recipe import VIDEO_FRAMES, Recipe, Size
+from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import require
 
 # FFmpeg picks a format by content, and some formats are playlists that open other files or URLs.
@@ -67,36 +68,41 @@ def _timeline(path: str) -> np.ndarray:
     return ordered - ordered[0]
 
 
-def sample(times: np.ndarray, rate: float, most: int) -> np.ndarray:
+def _sample(times: np.ndarray, rate: float, most: int) -> np.ndarray:
     """The first frame of every 1/`rate` seconds, thinned evenly to at most `most` frames."""
     slots = np.floor((times + _ROUNDING) * rate) if rate else np.arange(len(times))
     firsts = np.unique(slots, return_index=True)[1]
-    return firsts[evenly(len(firsts), most)]
+    return firsts[evenly(len(firsts), most, centred=False)]
 
 
-def _upright(frame: Any, stream: Any, reformatter: Any) -> np.ndarray:
+def _is_mirrored(frame: Any) -> bool:
+    """Whether players flip the picture, as for a front camera. `rotation` is what follows that."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return matrix is not None and np.linalg.det(np.frombuffer(matrix, np.int32).reshape(3, 3)) < 0
+
+
+def _upright(frame: Any, stream: Any, reformatter: Any, mirrored: bool) -> np.ndarray:
     width = round(frame.width * (stream.sample_aspect_ratio or 1))
     grey = reformatter.reformat(
         frame, width, frame.height, "gray", dst_color_range="JPEG", threads=1
-    )
-    return np.rot90(grey.to_ndarray(), round(frame.rotation / 90)).copy()
+    ).to_ndarray()
+    return np.rot90(grey[::-1] if mirrored else grey, round(frame.rotation / 90)).copy()
 
 
 @dataclass(frozen=True)
-class Video:
+class Video(Content):
     """`box` is the face in every frame or, with detection, the face to follow."""
 
     path: str
     box: Box | None = None
     start: Point | None = None
 
-    length: ClassVar[int] = 512  # as much work as that many images
-    held_bytes: ClassVar[int] = 0
+    length = 512  # as much work as that many images
 
     def fingerprint(self) -> Any:
         return [stamp(self.path), self.box, self.start]
 
-    def frame_size(self) -> tuple[int, int] | None:
+    def frame_size(self) -> Size | None:
         return next((picture.size for picture in self._pictures({0}, None)), None)
 
     def _pictures(self, wanted: set[int], box: Box | None) -> Iterator[Picture]:
@@ -105,8 +111,10 @@ class Video:
             for number, frame in enumerate(container.decode(stream)):
                 if frame.is_corrupt:
                     raise Unreadable(self.path, f"its frame {number} is damaged")
+                if number == 0:
+                    mirrored = _is_mirrored(frame)
                 if number in wanted:
-                    pixels = _upright(frame, stream, reformatter)
+                    pixels = _upright(frame, stream, reformatter, mirrored)
                     yield Picture(number, pixels, (len(pixels), pixels.shape[1]), self.path, box)
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
@@ -114,10 +122,10 @@ class Video:
         if box and recipe.crop == "detect":
             start, box = (box.x, box.y), None
         if box is None and recipe.crop in ("none", "boxes"):
-            raise needs_a_choice(self.path, "a video")
-        wanted = sample(_timeline(self.path), recipe.rate, recipe.max_frames or VIDEO_FRAMES)
+            raise needs_a_choice(self.path)
+        wanted = _sample(_timeline(self.path), recipe.rate, recipe.max_frames or VIDEO_FRAMES)
         pictures = self._pictures(set(wanted.tolist()), box)
-        prepared = crop_faces(pictures, recipe, film=True, start=start)
+        prepared = crop_faces(pictures, recipe, "film", start)
         if not (prepared.numbers or prepared.without_face):
             raise Unreadable(self.path, "none of its frames can be decoded")
         return prepared

@@ -7,35 +7,41 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sfdl_dask.data.arrays import evenly
-from sfdl_dask.data.clips import Prepared, Unreadable
-from sfdl_dask.data.cropping import Box, Picture, allowed_shrink, crop_faces
-from sfdl_dask.data.decoding import decode
+from sfdl_dask.data.clips import Content, Prepared, Unreadable
 from sfdl_dask.data.files import frame_numbers, listing, natural, stamp
-from sfdl_dask.data.recipe import Recipe, check_set_size
-from sfdl_dask.data.tracking import Point
+from sfdl_dask.data.pictures.boxes import Box
+from sfdl_dask.data.pictures.cropping import Picture, allowed_shrink, crop_faces
+from sfdl_dask.data.pictures.decoding import decode
+from sfdl_dask.data.pictures.tracking import Origin, Point
+from sfdl_dask.data.recipe import Recipe, Size, check_set_size
+from sfdl_dask.data.views import evenly
 
 
 @dataclass(frozen=True)
-class Images:
-    """The files `names` in `folder`. Without names, the worker lists the folder's images itself.
+class Images(Content):
+    """`count` files in `folder`. Without `names`, the worker lists the folder's images itself.
 
     `contents` holds the files' bytes where they come out of an archive.
     """
 
     folder: str
-    length: int
+    count: int
     names: list[str] | None = None
     boxes: list[Box | None] | None = None
     contents: list[bytes] | None = None
     start: Point | None = None
+    origin: Origin = "unknown"
 
     def __post_init__(self) -> None:
-        check_set_size(self.length, self.folder or (self.names or [""])[0])
+        check_set_size(self.count, self.folder or (self.names or [""])[0])
 
     @classmethod
     def of(cls, paths: list[Path], boxes: list[Box | None] | None = None) -> "Images":
         return cls("", len(paths), list(map(str, paths)), boxes)
+
+    @property
+    def length(self) -> int:
+        return self.count
 
     @property
     def held_bytes(self) -> int:
@@ -64,9 +70,9 @@ class Images:
         else:
             names = self.names or sorted(listing(Path(self.folder)).images)
             files = [stamp(self._path(name)) for name in names]
-        return [self.folder, files, self.boxes, self.start]
+        return [self.folder, files, self.boxes, self.start, self.origin]
 
-    def frame_size(self) -> tuple[int, int] | None:
+    def frame_size(self) -> Size | None:
         for name in self._names()[:1]:
             path = self._path(name)
             return decode(self._content(0, path), path, lambda _: 8)[1]
@@ -79,7 +85,7 @@ class Images:
         numbers = frame_numbers(names)
 
         def pictures() -> Iterator[Picture]:
-            for i in evenly(len(names), recipe.max_frames).tolist():
+            for i in evenly(len(names), recipe.max_frames, centred=False).tolist():
                 path, box = self._path(names[i]), self.boxes[i] if self.boxes else None
                 try:
                     shrink = partial(allowed_shrink, recipe, box)
@@ -91,6 +97,6 @@ class Images:
                 else:
                     yield Picture(numbers[i], pixels, size, path, box)
 
-        prepared = crop_faces(pictures(), recipe, film=False, start=self.start)
+        prepared = crop_faces(pictures(), recipe, self.origin, self.start)
         prepared.skipped = skipped
         return prepared
