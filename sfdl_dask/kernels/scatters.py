@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 
 
+def squared_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows).astype(np.float64)
+
+
 def squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     squared = (-2 * left) @ right.T
     squared += np.einsum("ij,ij->i", left, left)[:, None]

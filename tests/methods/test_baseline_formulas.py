@@ -12,7 +12,7 @@ from sfdl_dask import baselines
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.kernels import angles
 from sfdl_dask.kernels.images import unit_rows
-from sfdl_dask.methods.baselines import embeddings, geometries, graphs, learning
+from sfdl_dask.methods.baselines import covariances, embeddings, graphs, learning
 
 LABELS = np.repeat(np.arange(4), 3)
 
@@ -57,7 +57,7 @@ def test_cdl_is_lda_of_pyriemanns_logarithms(width, frames):
 
     train, probes = people(width, frames), people(width, frames, seed=1)
     logs, probe_logs = (logm(regularized(s)).reshape(12, -1) for s in (train, probes))
-    geometry = geometries.LogCovariances(1e-3)
+    geometry = covariances.LogCovariances(1e-3)
     summaries = ([geometry.summarize(rows) for rows in s] for s in (probes, train))
     assert_close(geometry.compare(*summaries), probe_logs @ logs.T, 1e-6)
 
@@ -124,9 +124,9 @@ def test_lmkml_compares_three_moments_and_raises_its_objective():
     sets = people(6, 5)
     moments = [(m := rows.mean(0), c := np.cov(rows.T), np.outer(c, m)) for rows in sets]
     flattened = [np.reshape(each, (12, -1)) for each in zip(*moments, strict=True)]
-    summaries = list(map(geometries.Moments().summarize, sets))
+    summaries = list(map(covariances.Moments().summarize, sets))
     expected = np.dstack([cdist(each, each, "sqeuclidean") for each in flattened])
-    assert_close(geometries.Moments().compare(summaries, summaries), expected)
+    assert_close(covariances.Moments().compare(summaries, summaries), expected)
 
     model = baselines.LMKML().fit(sets, LABELS)
     objective, squared = model.fitted["objective"], model.match(sets, sets) ** 2

@@ -6,7 +6,7 @@ frames, the scatter is ½ Σ wᵢⱼ (xᵢ − xⱼ)(xᵢ − xⱼ)ᵀ.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
@@ -51,11 +51,8 @@ def gather(projected: Blocks) -> Frames:
 
 def _sum_subjects(term: Callable[..., Any], frames: Frames, *settings: Any) -> Any:
     edges = [0, *np.flatnonzero(np.diff(frames.labels)) + 1, len(frames.labels)]
-    total = None
-    for first, stop in pairwise(edges):
-        value = term(frames.take(slice(first, stop)), *settings)
-        total = value if total is None else add([total, value])
-    return total
+    terms = (term(frames.take(slice(*span)), *settings) for span in pairwise(edges))
+    return reduce(lambda total, value: add([total, value]), terms)
 
 
 def _over_subjects(term: Callable[..., Any], frames: Frames, *settings: Any) -> Any:

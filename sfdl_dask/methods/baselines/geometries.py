@@ -9,14 +9,12 @@ import numpy as np
 from sfdl_dask.kernels import angles, hulls, patches
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.ksvd import learn_atoms
-from sfdl_dask.kernels.scatters import squared_distances
+from sfdl_dask.kernels.scatters import squared_distances, squared_lengths
 from sfdl_dask.kernels.subspaces import captured_energy
 
 # One set, as float32 matrices of one width.
 Summary = list[np.ndarray]
 Summaries = Sequence[Summary]
-
-_LEAST_VARIANCE = 1e-6  # stands in for that of a set whose frames are all the same
 
 
 class Geometry:
@@ -219,65 +217,10 @@ class Dictionaries(Geometry):
         squared = np.full((len(left), len(right), self.n_partitions), np.nan)
         for place, (_, *pieces) in zip(squared, left, strict=True):
             frames = np.concatenate(pieces)
-            missed = _squared_lengths(frames)[:, None] - captured_energy(frames, *bases)
+            missed = squared_lengths(frames)[:, None] - captured_energy(frames, *bases)
             place[:, : len(pieces)] = np.minimum.reduceat(missed, angles.starts(pieces)[:-1]).T
         return np.sqrt(np.maximum(squared, 0))
 
     def similarity(self, left: Summaries, right: Summaries) -> np.ndarray:
         forth, back = (np.nanmin(self.compare(*s), axis=2) for s in ((left, right), (right, left)))
         return -(forth + back.T) / 2
-
-
-@dataclass(frozen=True)
-class Moments(Geometry):
-    """The mean m, then orthogonal rows F with FᵀF the covariance C."""
-
-    tile_rows = 12288  # a tile expands each covariance once
-    kept_share = 1.0
-
-    def summarize(self, rows: np.ndarray) -> Summary:
-        mean, axes, energies = angles.centred_axes(rows)
-        deviations = np.sqrt(energies / max(len(rows) - 1, 1)).astype(np.float32)
-        return [mean[None].astype(np.float32), axes * deviations[:, None]]
-
-    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
-        """Squared distances between the means, the covariances, and the tensors C ⊗ m."""
-        means = [np.concatenate(_firsts(side), dtype=np.float64) for side in (left, right)]
-        factors = [[factor for _, factor in side] for side in (left, right)]
-        first, second = means[0] @ means[1].T, angles.scatter_products(*factors)
-        own = []
-        for its_means, its_factors in zip(means, factors, strict=True):
-            of_mean = _squared_lengths(its_means)
-            of_covariance = np.array([np.sum(_squared_lengths(f) ** 2) for f in its_factors])
-            own.append(np.column_stack([of_mean, of_covariance, of_mean * of_covariance]))
-        return np.maximum(
-            own[0][:, None] + own[1] - 2 * np.dstack([first, second, first * second]), 0
-        )
-
-
-def _squared_lengths(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows).astype(np.float64)
-
-
-@dataclass(frozen=True)
-class LogCovariances(Moments):
-    """log(C + λI) = log λ·I + GᵀG, with λ = ridge·tr C and G as low in rank as C."""
-
-    ridge: float
-
-    def _logarithms(self, side: Summaries) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """Each set's log λ, tr GᵀG and G."""
-        levels, traces, factors = np.empty(len(side)), np.empty(len(side)), []
-        for i, (_, factor) in enumerate(side):
-            variances = _squared_lengths(factor)
-            ridge = self.ridge * max(variances.sum(), _LEAST_VARIANCE)
-            logs = np.log1p(variances / ridge)
-            levels[i], traces[i] = np.log(ridge), logs.sum()
-            factors.append(factor * np.sqrt(logs / variances).astype(np.float32)[:, None])
-        return levels, traces, factors
-
-    def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
-        """The log-Euclidean kernel, tr(log C₁ log C₂)."""
-        (level_a, trace_a, a), (level_b, trace_b, b) = map(self._logarithms, (left, right))
-        identities = np.outer(level_a, a[0].shape[1] * level_b + trace_b)
-        return identities + np.outer(trace_a, level_b) + angles.scatter_products(a, b)

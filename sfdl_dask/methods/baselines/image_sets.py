@@ -7,7 +7,7 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.methods import parameters as check
-from sfdl_dask.methods.base import Fitted, Identifier
+from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.baselines import kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.pairwise import (
@@ -18,6 +18,7 @@ from sfdl_dask.methods.baselines.pairwise import (
     some_pairs,
     summarized,
 )
+from sfdl_dask.methods.baselines.settings import checked, configured, features_of
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
@@ -32,6 +33,8 @@ class SetMethod(Identifier):
     frame_size: tuple[int, int] | None = None
 
     geometry_type: ClassVar[Any]
+    learner_settings: ClassVar[tuple[str, ...]] = ()  # the parameters that `_learn` reads
+    _learn: ClassVar[Any] = staticmethod(learning.keep)
 
     @classmethod
     def paper(cls, **params: Any) -> Self:
@@ -39,32 +42,31 @@ class SetMethod(Identifier):
         return cls(**{"frame_size": (30, 30), **params})
 
     def _geometry(self) -> Geometry:
-        """The checked settings of summaries and comparisons."""
-        return self.geometry_type()
+        return configured(self.geometry_type, self)
 
     def _halving_seed(self) -> int | None:
         """Methods that need two sets of a subject give the seed that halves an only set."""
         return None
 
-    def _learn(self, gallery: Stage, **settings: Any) -> Stage:
-        return Stage(self.name, learning.keep, gallery, **settings)
-
-    def _settings(self, sets: Sets) -> dict[str, Any]:
-        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
-        return {"features": features, "geometry": self._geometry()}
+    def _learner_inputs(self, sets: Sets, **settings: Any) -> list[Stage]:
+        name = f"summarize {self.geometry_type.__name__}"
+        return [Stage(name, enrol, sets, seed=self._halving_seed(), **settings)]
 
     def _plan(self, sets: Sets) -> Stage:
-        settings = self._settings(sets)
-        name = f"summarize {self.geometry_type.__name__}"
-        gallery = Stage(name, enrol, sets, seed=self._halving_seed(), **settings)
-        return self._learn(gallery, **settings)
+        settings: dict[str, Any] = {
+            "features": features_of(self, sets),
+            "geometry": self._geometry(),
+        }
+        inputs = self._learner_inputs(sets, **settings)
+        settings |= checked(self, *self.learner_settings)
+        return Stage(self.name, self._learn, *inputs, **settings)
 
     def _learning_operations(self, sets: Sets, width: int) -> float:
         return 0
 
     def cost(self, sets: Sets) -> Cost:
         """Each set's Gram matrix and what follows from it; the summaries, and the model's copy."""
-        width, sizes = self._settings(sets)["features"].width, sets.sizes.astype(float)
+        width, sizes = features_of(self, sets).width, sets.sizes.astype(float)
         operations = width * sizes @ (1000 + 20 * np.minimum(sizes, width))
         operations += self._learning_operations(sets, width)
         memory = 8 * width * sizes.sum() * self.geometry_type.kept_share
@@ -114,12 +116,14 @@ class HalvingMethod(SetMethod):
 class KernelMethod(HalvingMethod):
     """Maps a set to a point by its kernel values against the training sets."""
 
-    @staticmethod
-    def _embed(fitted: Fitted, compared: np.ndarray, /) -> np.ndarray:
-        raise NotImplementedError
+    _embed: ClassVar[Any]
 
-    def _kernel(self, gallery: Stage) -> Stage:
-        return Stage("kernel", kernel_learning.compare_gallery, gallery, geometry=self._geometry())
+    def _learner_inputs(self, sets: Sets, **settings: Any) -> list[Stage]:
+        [gallery], geometry = super()._learner_inputs(sets, **settings), settings["geometry"]
+        return [
+            gallery,
+            Stage("kernel", kernel_learning.compare_gallery, gallery, geometry=geometry),
+        ]
 
     def _learning_operations(self, sets: Sets, width: int) -> float:
         return (
@@ -145,5 +149,4 @@ class KernelMethod(HalvingMethod):
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
         used, pairs = check.pairs(as_sets(sets), pairs)
-        points = self._points(used)
-        return np.array([self._closeness(points[[i]], points[[j]]).item() for i, j in pairs])
+        return -np.sqrt(kernel_learning.gated_pair_distances(self._points(used), pairs))

@@ -13,8 +13,9 @@ from sfdl_dask.kernels.scatters import (
     pair_scatter,
     squared_distances,
 )
+from sfdl_dask.methods.base import Fitted
 from sfdl_dask.methods.baselines.geometries import Geometry
-from sfdl_dask.methods.baselines.learning import Fitted, keep
+from sfdl_dask.methods.baselines.learning import keep
 from sfdl_dask.methods.baselines.pairwise import Gallery, all_pairs, blocks
 
 
@@ -72,6 +73,12 @@ def gated_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         np.outer(a[:, 0], b[:, 0]) * squared_distances(a[:, 1:], b[:, 1:])
         for a, b in zip(left.swapaxes(0, 1), right.swapaxes(0, 1), strict=True)
     )  # type: ignore[return-value]
+
+
+def gated_pair_distances(points: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The same for each pair of positions."""
+    gaps = (points[i, :, 1:] - points[j, :, 1:] for i, j in pairs)
+    return (points[pairs, :, 0].prod(axis=1) * [np.square(gap).sum(axis=1) for gap in gaps]).sum(1)
 
 
 def learn_lmkml(

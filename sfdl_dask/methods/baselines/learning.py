@@ -8,6 +8,7 @@ import numpy as np
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels import angles
 from sfdl_dask.kernels.scatters import discriminants, group_means, pair_scatter
+from sfdl_dask.methods.base import Fitted
 from sfdl_dask.methods.baselines.geometries import (
     MappedPatches,
     MappedSubspaces,
@@ -21,8 +22,6 @@ from sfdl_dask.methods.blocks import Blocks
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.pca import Basis
 from sfdl_dask.runtime.tasks import Node, add, compute, share, task, tree
-
-Fitted = dict[str, Any]
 
 _ALIGNMENTS_FOR_A_TASK = 4096
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,10 +81,6 @@ def blocks(summaries: list[Summary], geometry: Geometry) -> list[Node]:
     return [share("gallery", tuple(summaries[a:b])) for a, b in pairwise([*firsts, len(sizes)])]
 
 
-def _call(compare: Compare, left: Summaries, right: Summaries) -> np.ndarray:
-    return compare(left, right)
-
-
 def all_pairs(compare: Compare, left: list[Node], right: list[Node]) -> np.ndarray:
     """compare(all of left, all of right), a tile to a task.
 
@@ -91,7 +88,7 @@ def all_pairs(compare: Compare, left: list[Node], right: list[Node]) -> np.ndarr
     """
     shared = share("geometry", compare)
     places = [(i, j) for i, j in np.ndindex(len(left), len(right)) if left is not right or i <= j]
-    values = compute(task("compare", _call, shared, left[i], right[j]) for i, j in places)
+    values = compute(task("compare", call, shared, left[i], right[j]) for i, j in places)
     tiles = dict(zip(places, values, strict=True))
     if left is right:
         tiles |= {(j, i): tile.swapaxes(0, 1) for (i, j), tile in tiles.items() if i < j}

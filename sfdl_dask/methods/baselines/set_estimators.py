@@ -6,26 +6,14 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, as_sets
-from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
-from sfdl_dask.methods.baselines import geometries, kernel_learning, learning
+from sfdl_dask.methods.baselines import covariances, geometries, kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.image_sets import HalvingMethod, KernelMethod, SetMethod
+from sfdl_dask.methods.baselines.settings import checked
 from sfdl_dask.methods.blocks import descriptor_stage
 from sfdl_dask.methods.pca import pca_stage
 from sfdl_dask.methods.stages import Stage
-
-
-def _share(name: str, value: Any, *, positive: bool = True) -> float:
-    if check.number(name, value, positive=positive) > 1:
-        raise InputError(f"{name} is a share, at most 1; got {value!r}.")
-    return float(value)
-
-
-def _patch_settings(method: "MMD | MDA") -> tuple[int, float]:
-    if check.number("nonlinearity", method.nonlinearity) < 1:
-        raise InputError(f"nonlinearity must be at least 1; got {method.nonlinearity!r}.")
-    return check.whole("n_neighbors", method.n_neighbors), float(method.nonlinearity)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -39,8 +27,8 @@ class MSM(SetMethod):
     geometry_type = geometries.Subspaces
 
     def _geometry(self) -> Geometry:
-        rank = check.whole("n_components", self.n_components)
-        return geometries.Subspaces(rank, min(rank, check.whole("n_angles", self.n_angles)))
+        rank, n_angles = checked(self, "n_components", "n_angles").values()
+        return geometries.Subspaces(rank, min(rank, n_angles))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -55,18 +43,11 @@ class DCC(HalvingMethod):
 
     name = "dcc"
     geometry_type = geometries.Subspaces
+    learner_settings = ("pca_components", "n_components", "max_iter", "shrinkage")
+    _learn = staticmethod(learning.learn_dcc)
 
     def _geometry(self) -> Geometry:
         return geometries.Subspaces(check.whole("subspace_size", self.subspace_size))
-
-    def _learn(self, gallery: Stage, **settings: Any) -> Stage:
-        settings |= {
-            "pca_components": check.whole("pca_components", self.pca_components),
-            "n_components": check.whole("n_components", self.n_components),
-            "max_iter": check.whole("max_iter", self.max_iter, 0),
-            "shrinkage": check.number("shrinkage", self.shrinkage, positive=True),
-        }
-        return Stage(self.name, learning.learn_dcc, gallery, **settings)
 
     def _learning_operations(self, sets: Sets, width: int) -> float:
         return 1e3 * self.max_iter * len(sets) ** 2 * self.subspace_size**3  # an SVD for each pair
@@ -88,10 +69,6 @@ class MMD(SetMethod):
     name = "mmd"
     geometry_type = geometries.Manifolds
 
-    def _geometry(self) -> Geometry:
-        weight = _share("variation_weight", self.variation_weight, positive=False)
-        return geometries.Manifolds(*_patch_settings(self), _share("energy", self.energy), weight)
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MDA(SetMethod):
@@ -106,20 +83,12 @@ class MDA(SetMethod):
 
     name = "mda"
     geometry_type = geometries.Patches
+    learner_settings = ("n_components", "n_rivals", "shrinkage")
+    _learn = staticmethod(learning.learn_mda)
 
-    def _geometry(self) -> Geometry:
-        return geometries.Patches(*_patch_settings(self))
-
-    def _plan(self, sets: Sets) -> Stage:
-        settings = self._settings(sets)
-        settings |= {
-            "n_components": check.whole("n_components", self.n_components),
-            "n_rivals": check.whole("n_rivals", self.n_rivals),
-            "shrinkage": check.number("shrinkage", self.shrinkage, positive=True),
-        }
+    def _learner_inputs(self, sets: Sets, **settings: Any) -> list[Stage]:
         described = descriptor_stage(sets, settings["features"])
-        basis = pca_stage(described, check.whole("pca_components", self.pca_components))
-        return Stage(self.name, learning.learn_mda, described, basis, **settings)
+        return [described, pca_stage(described, check.whole("pca_components", self.pca_components))]
 
     def _fitted_geometry(self) -> Geometry:
         projection = self.fitted["projection"]
@@ -134,9 +103,6 @@ class AHISD(SetMethod):
 
     name = "ahisd"
     geometry_type = geometries.AffineHulls
-
-    def _geometry(self) -> Geometry:
-        return geometries.AffineHulls(_share("energy", self.energy))
 
 
 class CHISD(SetMethod):
@@ -157,13 +123,6 @@ class SANP(SetMethod):
     name = "sanp"
     geometry_type = geometries.SparseHulls
 
-    def _geometry(self) -> Geometry:
-        return geometries.SparseHulls(
-            _share("energy", self.energy),
-            check.number("sample_weight", self.sample_weight, positive=True),
-            _share("sparsity", self.sparsity),
-        )
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class DFRV(SetMethod):
@@ -176,13 +135,7 @@ class DFRV(SetMethod):
 
     name = "dfrv"
     geometry_type = geometries.Dictionaries
-
-    def _geometry(self) -> Geometry:
-        names = "n_partitions", "n_atoms", "n_nonzero", "max_iter"
-        return geometries.Dictionaries(*(check.whole(name, getattr(self, name)) for name in names))
-
-    def _learn(self, gallery: Stage, **settings: Any) -> Stage:
-        return Stage(self.name, learning.join_dictionaries, gallery, **settings)
+    _learn = staticmethod(learning.join_dictionaries)
 
     def decision_function(self, probes: Any) -> np.ndarray:
         """The votes of the probe's partitions, less half their mean residual, which breaks ties."""
@@ -199,17 +152,10 @@ class CDL(KernelMethod):
     shrinkage: float = 1e-3
 
     name = "cdl"
-    geometry_type = geometries.LogCovariances
+    geometry_type = covariances.LogCovariances
+    learner_settings = ("shrinkage",)
+    _learn = staticmethod(kernel_learning.learn_cdl)
     _embed = staticmethod(kernel_learning.embed_cdl)
-
-    def _geometry(self) -> Geometry:
-        return geometries.LogCovariances(check.number("ridge", self.ridge, positive=True))
-
-    def _learn(self, gallery: Stage, **settings: Any) -> Stage:
-        settings["shrinkage"] = check.number("shrinkage", self.shrinkage, positive=True)
-        return Stage(
-            self.name, kernel_learning.learn_cdl, gallery, self._kernel(gallery), **settings
-        )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -221,15 +167,7 @@ class LMKML(KernelMethod):
     learning_rate: float = 0.01
 
     name = "lmkml"
-    geometry_type = geometries.Moments
+    geometry_type = covariances.Moments
+    learner_settings = ("n_components", "max_iter", "learning_rate")
+    _learn = staticmethod(kernel_learning.learn_lmkml)
     _embed = staticmethod(kernel_learning.embed_lmkml)
-
-    def _learn(self, gallery: Stage, **settings: Any) -> Stage:
-        settings |= {
-            "n_components": check.whole("n_components", self.n_components),
-            "max_iter": check.whole("max_iter", self.max_iter, 0),
-            "learning_rate": check.number("learning_rate", self.learning_rate, positive=True),
-        }
-        return Stage(
-            self.name, kernel_learning.learn_lmkml, gallery, self._kernel(gallery), **settings
-        )

@@ -1,7 +1,7 @@
 """The still-to-video methods of the SDA paper's Table 3. docs/baselines.md gives their formulas."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from sfdl_dask.methods.baselines import embeddings
 from sfdl_dask.methods.baselines.embeddings import Criterion
 from sfdl_dask.methods.baselines.geometries import Directions
 from sfdl_dask.methods.baselines.pairwise import all_pairs, some_pairs, summarized
+from sfdl_dask.methods.baselines.settings import checked, configured, features_of
 from sfdl_dask.methods.blocks import descriptor_stage
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.pca import pca_stage, projection_stage
 from sfdl_dask.methods.stages import Stage
+from sfdl_dask.runtime.resources import in_place_if_few
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -30,18 +32,23 @@ class _Embedding(Method):
     shrinkage: float = 1e-3
     pooling: str = "mean"
 
+    criterion_type: ClassVar[type[Criterion]]
+    needs_stills: ClassVar[bool] = False
+
     @classmethod
     def paper(cls, **params: Any) -> Self:
         """The frame size, dimensions and matching rule that the SDA paper gives for SDA."""
         sizes = {"frame_size": (120, 96), "pca_components": 1400, "n_components": 800}
         return cls(**{**sizes, "pooling": "closest", **params})
 
-    def _criterion(self, sets: Sets) -> Criterion:
-        raise NotImplementedError
-
     def _plan(self, sets: Sets) -> Stage:
-        features = Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
-        described, criterion = descriptor_stage(sets, features), self._criterion(sets)
+        still = sets.scenarios == STILL
+        if self.needs_stills and not np.isin(sets.subjects[still], sets.subjects[~still]).any():
+            raise InputError(
+                f"{self.name} needs people with both a video and a set whose scenario is {STILL!r}."
+            )
+        features, criterion = features_of(self, sets), configured(self.criterion_type, self)
+        described = descriptor_stage(sets, features)
         basis = pca_stage(described, check.whole("pca_components", self.pca_components))
         frames = Stage("points", embeddings.gather, projection_stage(described, basis))
         return Stage(
@@ -50,10 +57,8 @@ class _Embedding(Method):
             Stage(f"{self.name} scatters", embeddings.find_scatters, frames, criterion=criterion),
             basis,
             features=features,
-            n_components=check.whole("n_components", self.n_components),
-            shrinkage=check.number("shrinkage", self.shrinkage, positive=True),
             by_eigenvalue=criterion.by_eigenvalue,
-            pooling=check.choice("pooling", self.pooling, ("mean", "closest")),
+            **checked(self, "n_components", "shrinkage", "pooling"),
         )
 
     def _parts(self, which_map: int) -> tuple[Features, Directions]:
@@ -64,8 +69,10 @@ class _Embedding(Method):
     def match(self, gallery: Any, probes: Any) -> np.ndarray:
         """Cosines shaped (probes, gallery), for people whom training need not have seen."""
         stills, videos = self._parts(0), self._parts(-1)
-        sides = summarized(as_sets(probes), *videos), summarized(as_sets(gallery), *stills)
-        return all_pairs(videos[1].compare, *sides)
+        probes, gallery = as_sets(probes), as_sets(gallery)
+        with in_place_if_few(probes.sizes.sum() + gallery.sizes.sum()):
+            sides = summarized(probes, *videos), summarized(gallery, *stills)
+            return all_pairs(videos[1].compare, *sides)
 
 
 class _OneMap(_Embedding):
@@ -74,30 +81,18 @@ class _OneMap(_Embedding):
         return some_pairs(*check.pairs(as_sets(sets), pairs), *self._parts(0))
 
 
-def _require_both_kinds(sets: Sets, method: str) -> None:
-    still = sets.scenarios == STILL
-    if not np.isin(sets.subjects[still], sets.subjects[~still]).any():
-        raise InputError(
-            f"{method} needs subjects with both a video and a set whose scenario is {STILL!r}."
-        )
-
-
 class LDA(_OneMap):
     """Fisherfaces (Belhumeur, Hespanha and Kriegman, 1997)."""
 
     name = "lda"
-
-    def _criterion(self, sets: Sets) -> Criterion:
-        return embeddings.Fisher()
+    criterion_type = embeddings.Fisher
 
 
 class LPP(_OneMap):
     """Locality preserving projections (He and Niyogi, 2004), on each subject's own frames."""
 
     name = "lpp"
-
-    def _criterion(self, sets: Sets) -> Criterion:
-        return embeddings.Locality()
+    criterion_type = embeddings.Locality
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -107,9 +102,7 @@ class LFDA(_OneMap):
     n_neighbors: int = 7
 
     name = "lfda"
-
-    def _criterion(self, sets: Sets) -> Criterion:
-        return embeddings.LocalFisher(check.whole("n_neighbors", self.n_neighbors))
+    criterion_type = embeddings.LocalFisher
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -123,13 +116,8 @@ class CDEF(_Embedding):
     locality_weight: float = 0.1
 
     name = "cdef"
-
-    def _criterion(self, sets: Sets) -> Criterion:
-        _require_both_kinds(sets, "CDEF")
-        return embeddings.Coupled(
-            check.whole("n_neighbors", self.n_neighbors),
-            check.number("locality_weight", self.locality_weight),
-        )
+    criterion_type = embeddings.Coupled
+    needs_stills = True
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -139,7 +127,5 @@ class PaLoLDA(_OneMap):
     same_kind_weight: float = 0.1
 
     name = "palo-lda"
-
-    def _criterion(self, sets: Sets) -> Criterion:
-        _require_both_kinds(sets, "PaLo-LDA")
-        return embeddings.PartialLocal(check.number("same_kind_weight", self.same_kind_weight))
+    criterion_type = embeddings.PartialLocal
+    needs_stills = True
