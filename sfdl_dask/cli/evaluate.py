@@ -10,6 +10,7 @@ from typer import Argument, Option
 from sfdl_dask.cli import options
 from sfdl_dask.cli.output import print_json, print_table, printable
 from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ _PROTOCOLS = (
     "stored, honda, mobo, ytc, ytf, cox-s2v, cox-face-db, kfold, subject-kfold or pairs. "
     "Default: the store's own."
 )
-_SHOWN_RANKS = (1, 5, 10, 20)
 
 Protocol = Annotated[str | None, Option("--protocol", metavar="NAME", help=_PROTOCOLS)]
 PairList = Annotated[
@@ -68,10 +68,11 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Train and test a method on each fold of a protocol."""
+    import_scikit_learn()
     from sfdl_dask.evaluation.conditions import Conditions
     from sfdl_dask.evaluation.design import Design
-    from sfdl_dask.evaluation.evaluate import evaluate_design
-    from sfdl_dask.evaluation.planning import Point, plain_parameters
+    from sfdl_dask.evaluation.planning import Plan, Point
+    from sfdl_dask.evaluation.running import run
 
     given = options.parse_settings(settings)
     conditions = Conditions(noise, max_frames, scoring, far)
@@ -80,15 +81,12 @@ def evaluate(
         train_subjects=train_subjects,
     )  # fmt: skip
     point = Point(design.estimator(method, preset, given), given)
-    job = design.key, method, plain_parameters(point.estimator), conditions, fold
+    plan = Plan.single(design, point, conditions, preset, fold)
     with (
-        _resumable(results, checkpoint, job) as folder,
+        _resumable(results, checkpoint, job=list(plan.cells)) as folder,
         running(workers, scheduler, cluster, time_limit),
     ):
-        cells = evaluate_design(
-            design, point, conditions, fold, preset=preset, results=folder,
-            checkpoint=checkpoint if results else None,
-        )  # fmt: skip
+        cells = run(plan, folder, checkpoint if results else None, keep_going=False)
     print_evaluation(cells, as_json)
 
 
@@ -121,7 +119,7 @@ def mean_and_error(row: dict[str, Any]) -> str:
 
 
 def print_evaluation(cells: "xr.Dataset", as_json: bool = False) -> None:
-    from sfdl_dask.evaluation.summary import summarize
+    from sfdl_dask.evaluation.summary import SHOWN_RANKS, summarize
 
     (row,) = summarize(cells)
     if as_json:
@@ -132,7 +130,7 @@ def print_evaluation(cells: "xr.Dataset", as_json: bool = False) -> None:
     print_table(("fold", "accuracy %", tested), [(f, percent(a), int(n)) for f, a, n in folds])
     if curves := row["cmc_by_scenario"]:
         curves = {**curves, "all": row["cmc"]} if len(curves) > 1 else curves
-        ranks = [rank for rank in _SHOWN_RANKS if rank <= len(row["cmc"])]
+        ranks = [rank for rank in SHOWN_RANKS if rank <= len(row["cmc"])]
         print()
         print_table(
             ("probes", *(f"rank-{rank} %" for rank in ranks)),

@@ -9,6 +9,8 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.evaluate import mean_and_error, percent
 from sfdl_dask.cli.output import note, print_json, print_table, printable
 from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
+from sfdl_dask.errors import InputError
 
 CELLS_FAILED = 1
 
@@ -35,20 +37,22 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Run stores × methods × parameters × folds. Run it again to continue."""
+    import_scikit_learn()
     from sfdl_dask.evaluation.config import read_config
     from sfdl_dask.evaluation.export import check_csv_destination, to_csv
     from sfdl_dask.evaluation.folder import ResultsFolder
     from sfdl_dask.evaluation.forecast import forecast
     from sfdl_dask.evaluation.planning import Plan
+    from sfdl_dask.evaluation.running import run
     from sfdl_dask.evaluation.summary import summarize
-    from sfdl_dask.evaluation.sweep import run_sweep
 
-    settings = read_config(config, stores)
-    plan = Plan.of(settings)
+    plan = Plan.of(read_config(config, stores))
     if dry_run:
         (print_json if as_json else _print_forecast)(forecast(plan, results))
         return
     ResultsFolder(results).check()  # before a cluster is started for nothing
+    if csv and csv == report:
+        raise InputError("--csv and --report write different tables. Give each its own file.")
     if csv:
         check_csv_destination(csv)
     if report:
@@ -56,11 +60,11 @@ def sweep(
 
         write.check_destination(report)
     with running(workers, scheduler, cluster, time_limit):
-        cells = run_sweep(plan, settings.source, results, checkpoint)
+        cells = run(plan, results, checkpoint, keep_going=True)
     (print_json if as_json else _print_rows)(summarize(cells))
     if csv:
         to_csv(cells, csv)
-    if report:
+    if report and cells.attrs["done"]:
         write.write_report([results], report)
     if cells.attrs["failed"]:
         note("\n".join(["Some cells failed. A rerun tries them again.", *cells.attrs["errors"]]))

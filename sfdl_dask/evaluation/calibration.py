@@ -12,7 +12,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.conditions import Conditions
 from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
 from sfdl_dask.evaluation.subsets import generator
-from sfdl_dask.evaluation.trials import Verification
+from sfdl_dask.evaluation.verification import Verification
 from sfdl_dask.methods.verification import pairs_needed, threshold_at_far
 
 _PARTS = 3

@@ -1,12 +1,12 @@
 """A cell is one estimator on one trial. The stages of many cells merge into one graph."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.evaluation.values import grouped
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.stages import Loop, Stage
 
@@ -31,12 +31,9 @@ class StageGraph:
         for stage in self.last.values():
             self._add(stage)
         self.inputs = {key: list(stage.inputs) for key, stage in self.stages.items()}
-        families = defaultdict(list)
-        for stage in self.stages.values():
-            if isinstance(stage, Loop):
-                families[stage.family].append(stage)
-        for loops in families.values():
-            for shorter, longer in pairwise(sorted(loops, key=lambda loop: loop.until)):
+        loops = [stage for stage in self.stages.values() if isinstance(stage, Loop)]
+        for family in grouped(loops, lambda loop: loop.family).values():
+            for shorter, longer in pairwise(sorted(family, key=lambda loop: loop.until)):
                 self.inputs[longer.key][0] = shorter
 
     def _add(self, stage: Stage | Sets) -> None:
@@ -67,8 +64,6 @@ class StageGraph:
 
     def fits(self, cells: Iterable[Cell]) -> list[list[Cell]]:
         """The cells in groups that one run of a solver serves, each with its longest run last."""
-        groups = defaultdict(list)
-        for cell in cells:
-            if cell.key in self.last:
-                groups[self.families(cell) or (self.last[cell.key].key,)].append(cell)
+        planned = (cell for cell in cells if cell.key in self.last)
+        groups = grouped(planned, lambda cell: self.families(cell) or self.last[cell.key].key)
         return [sorted(fit, key=lambda cell: len(self.needs(cell))) for fit in groups.values()]

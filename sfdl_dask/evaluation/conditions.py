@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.open_set import open_set
 from sfdl_dask.evaluation.subsets import capped, generator, noisy
-from sfdl_dask.evaluation.trials import Identification, Trial, Verification
+from sfdl_dask.evaluation.trials import Identification, Trial
+from sfdl_dask.evaluation.verification import Verification
 from sfdl_dask.methods.parameters import choice, number, whole
 
 NOISES = ("none", "ntr", "nte", "ntt")

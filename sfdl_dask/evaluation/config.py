@@ -13,9 +13,10 @@ from typing import Any
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.evaluation.conditions import Conditions
 from sfdl_dask.evaluation.grid import fixed_values, points
+from sfdl_dask.evaluation.values import listed
 from sfdl_dask.methods.parameters import choice, whole
 from sfdl_dask.methods.registry import build
-from sfdl_dask.runtime.storage import Location, locate
+from sfdl_dask.runtime.storage import Location, expanded, locate
 
 _CONDITIONS = ("noise", "max_frames", "scoring", "far")
 _KEYS = (
@@ -50,22 +51,23 @@ def read_config(
     config: Location | Mapping[str, Any], stores: Sequence[Location] | None = None
 ) -> Config:
     """`stores` replaces the file's. Other paths are relative to the file."""
-    path = None if isinstance(config, Mapping) else Path(config).expanduser().absolute()
-    table = config if isinstance(config, Mapping) else _load(Path(path or ""))
+    path = None if isinstance(config, Mapping) else expanded(config).absolute()
+    table = _load(path) if path else _table("The sweep", config)
     _check_keys("key", table, _KEYS)
 
     def beside(key: str, location: Any) -> str:
         if not isinstance(location, str | os.PathLike):
             raise InputError(f"{key} takes paths in quotes; got {location!r}.")
-        relative = path and "://" not in os.fspath(location)
-        return locate(path.parent / Path(location).expanduser() if path and relative else location)
+        if path and "://" not in os.fspath(location):
+            location = path.parent / expanded(location)
+        return locate(location)
 
-    urls = [locate(store) for store in _listed(stores or [])]
-    urls = urls or [beside("stores", store) for store in _listed(table.get("stores", []))]
+    urls = [] if stores is None else list(map(locate, listed(stores)))
+    urls = urls or [beside("stores", store) for store in listed(table.get("stores", []))]
     if not urls:
         raise InputError('The sweep has no stores. Add stores = ["faces.zarr"], or give --store.')
     seed = whole("seed", table.get("seed", 0), 0)
-    methods = [_method(entry, seed) for entry in _listed(table.get("method", []))]
+    methods = [_method(entry, seed) for entry in listed(table.get("method", []))]
     if not methods:
         raise InputError('The sweep has no methods. Add a [[method]] with name = "sfdl".')
 
@@ -73,16 +75,17 @@ def read_config(
     conditions = [Conditions(**dict(zip(axes, v, strict=True))) for v in product(*axes.values())]
     folds = None
     if "folds" in table:
-        if not isinstance(table["folds"], list | tuple | range):
+        if isinstance(table["folds"], int):
             raise InputError("folds lists the folds to run, such as [0, 1]; n_folds is a number.")
         folds = sorted({whole("folds", fold, 0) for fold in _filled("folds", table["folds"])})
     design = {key: table[key] for key in ("protocol", "n_folds") if key in table}
     design |= {key: beside(key, table[key]) for key in ("pairs", "train_subjects") if key in table}
+    select = choice("select", str(table.get("select", "none")).lower(), ("none", "inner"))
     return Config(
         stores=list(dict.fromkeys(urls)),
         methods=_distinctly_labelled(methods),
         conditions=list(dict.fromkeys(conditions)),
-        select=choice("select", table.get("select", "none"), ("none", "inner")) == "inner",
+        select=select == "inner",
         folds=folds,
         design={**design, "seed": seed},
         source=str(path) if path else None,
@@ -93,15 +96,12 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from error
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | range) else [value]
+        hint = " Write paths with /, or in single quotes." * (b"\\" in path.read_bytes())
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.{hint}") from error
 
 
 def _filled(key: str, value: Any) -> list[Any]:
-    if not (values := _listed(value)):
+    if not (values := listed(value)):
         raise InputError(f"{key} is an empty list. Give a value, or remove it.")
     return values
 
@@ -119,30 +119,28 @@ def _table(name: str, value: Any) -> Mapping[str, Any]:
 
 
 def _method(entry: Any, seed: int) -> MethodEntry:
-    for key in _table("Each [[method]]", entry):
+    entry = _table("Each [[method]]", entry)
+    fixed, grid = (_table(f"[method.{key}]", entry.get(key, {})) for key in ("set", "grid"))
+    name = str(entry.get("name", "")).lower()
+    preset = None if entry.get("preset") is None else str(entry["preset"]).lower()
+    parameters: Mapping[str, Any] = signature(type(build(name, preset))).parameters if name else {}
+    for key in (*entry, *fixed, *grid):
         if key in _KEYS:
             raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
-    name, preset = str(entry.get("name", "")).lower(), entry.get("preset")
-    parameters: Mapping[str, Any] = signature(type(build(name, preset))).parameters if name else {}
-    for key in entry:
-        if key in parameters and key not in _METHOD_KEYS:
+        if key in entry and key in parameters:
             raise InputError(f"{key} is a parameter: put it under [method.set] or [method.grid].")
+        if key in fixed and key in grid:
+            raise InputError(f"{key} is in both [method.set] and [method.grid] of {name}.")
     _check_keys("[[method]] key", entry, _METHOD_KEYS)
     if not name:
         raise InputError('Each [[method]] needs a name, such as name = "sfdl".')
-    fixed, grid = (_table(f"[method.{key}]", entry.get(key, {})) for key in ("set", "grid"))
-    for key in (*fixed, *grid):
-        if key in _KEYS and key not in parameters:
-            raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
-        if key in fixed and key in grid:
-            raise InputError(f"{key} is in both [method.set] and [method.grid] of {name}.")
     _check_keys(f"{name} parameter", {**fixed, **grid}, list(parameters))
     samples = whole("samples", entry["samples"]) if "samples" in entry else None
     fractional = [
         key for key, declared in parameters.items() if "float" in str(declared.annotation)
     ]
     found = [fixed_values(fixed) | point for point in points(grid, fractional, samples, seed)]
-    return MethodEntry(name, str(entry.get("label", name)), preset, found)
+    return MethodEntry(name, str(entry.get("label", "")) or name, preset, found)
 
 
 def _distinctly_labelled(methods: list[MethodEntry]) -> list[MethodEntry]:
@@ -153,7 +151,7 @@ def _distinctly_labelled(methods: list[MethodEntry]) -> list[MethodEntry]:
         ambiguous = presets[entry.label] > 1 and entry.preset
         label = f"{entry.label} ({entry.preset})" if ambiguous else entry.label
         whole_entry = merged.setdefault(label, MethodEntry(entry.name, label, entry.preset, []))
-        if whole_entry.name != entry.name:
-            raise InputError(f"{whole_entry.name} and {entry.name} have the same label {label!r}.")
+        if (whole_entry.name, whole_entry.preset) != (entry.name, entry.preset):
+            raise InputError(f"Two different methods have the label {label!r}.")
         whole_entry.points.extend(entry.points)
     return list(merged.values())

@@ -38,6 +38,7 @@ PROTOCOLS: dict[str, Callable[[Material], list[Trial]]] = {
     "pairs": pair_protocols.pair_list,
 }
 _WITH_PAIRS = ("ytf", "pairs")
+_MOST_FOLDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,8 @@ class Design:
         if train_subjects is not None and protocol != "cox-s2v":
             raise InputError(f"Training subjects need the protocol cox-s2v, not {protocol}.")
 
-        seed = whole("seed", seed, 0)
+        if (seed := whole("seed", seed, 0)) >= 2**63:
+            raise InputError(f"seed must be below 2**63; got {seed}.")
         given = Material(sets, generator("protocol", seed), experiment)
         given.departures += experiment.departures
         if not given.labelled.any():
@@ -92,8 +94,13 @@ class Design:
             given.train_subjects = [str(subject) for subject in train_subjects]
         if n_folds is not None:
             if protocol == "stored" or given.pairs is not None or train_subjects is not None:
-                raise InputError("These folds come from a list, so their number cannot be set.")
+                raise InputError(
+                    "These folds come from a list. To set their number, choose a protocol that "
+                    "draws them, such as kfold."
+                )
             given.n_folds = whole("n_folds", n_folds)
+            if given.n_folds > _MOST_FOLDS:
+                raise InputError(f"n_folds is {n_folds:,}; the limit is {_MOST_FOLDS:,}.")
             if not protocol.endswith("kfold"):
                 given.depart(f"The number of folds is set to {n_folds}.")
         trials = PROTOCOLS[protocol](given)
@@ -120,6 +127,16 @@ class Design:
     ) -> Method:
         return estimator_for(self.experiment, self.protocol, self.seed, name, preset, params)
 
+    def spelling(self, estimator: Method) -> tuple[str | None, dict[str, Any]]:
+        """The preset and the fewest parameters that would give this estimator in a sweep."""
+        method, own = type(estimator), estimator.get_params()
+        paper = _paper_parameters(self.experiment, self.protocol, method.name)
+        changes = {}
+        for preset, start in ((None, method()), ("paper", method.paper(**paper))):
+            usual = start.get_params() | {"random_state": self.seed}
+            changes[preset] = {k: v for k, v in own.items() if repr(v) != repr(usual[k])}
+        return min(changes.items(), key=lambda found: len(found[1]))
+
     def scoring(self, method: Method, preset: str | None) -> str:
         """How pairs are scored unless the user says: by SILD where the paper does."""
         as_published = preset and self.protocol == "ytf" and hasattr(method, "signatures")
@@ -135,13 +152,17 @@ def estimator_for(
     params: Mapping[str, Any] | None = None,
 ) -> Method:
     """`params` over the seed and, with a preset, over the paper's parameters for this data."""
-    published = PUBLISHED.get(protocol or experiment.protocol or "")
-    paper = (published.parameters if published else {}) | experiment.paper
-    params = dict(params or {})
-    estimator = build(name, preset, (paper.get(name, {}) if preset else {}) | params)
-    if hasattr(estimator, "random_state") and "random_state" not in params:
+    name, params = name.lower(), dict(params or {})
+    paper = _paper_parameters(experiment, protocol, name) if preset else {}
+    estimator = build(name, preset, paper | params)
+    if hasattr(estimator, "random_state") and params.get("random_state") is None:
         estimator.random_state = seed
     return estimator
+
+
+def _paper_parameters(experiment: Experiment, protocol: str | None, name: str) -> dict[str, Any]:
+    published = PUBLISHED.get(protocol or experiment.protocol or "")
+    return ((published.parameters if published else {}) | experiment.paper).get(name, {})
 
 
 def _open(data: Any) -> tuple[Any, Experiment, str]:

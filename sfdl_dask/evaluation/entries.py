@@ -1,12 +1,20 @@
 """From plans and saved cells to the entries of a table. Parameters are chosen here."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sfdl_dask.evaluation.folder import Record
 
 _TABLE = ("store", "design", "method", "estimator", "preset", "noise", "max_frames", "scoring")
+
+Claims = dict[tuple[Any, ...], str]
+
+
+def _table(group: Record) -> tuple[object, ...]:
+    """What rows that differ in their parameters alone have in common."""
+    return tuple(group[field] for field in _TABLE)
 
 
 class Entry(NamedTuple):
@@ -20,14 +28,13 @@ class Entry(NamedTuple):
     validation: Record | None = None  # the chosen point's, or the failure that left none
 
     @property
-    def table(self) -> tuple[object, ...]:
-        """What rows that differ in their parameters alone have in common."""
-        return tuple(self.group[field] for field in _TABLE)
+    def fold(self) -> int:
+        return self.group["folds"][self.position]
 
     @property
     def row(self) -> tuple[object, ...]:
         fixed = None if self.selected else self.point
-        return (*self.table, fixed and fixed["id"])
+        return (*_table(self.group), fixed and fixed["id"])
 
 
 def all_keys(groups: list[Record]) -> Iterator[str]:
@@ -58,19 +65,53 @@ def entries(groups: list[Record], records: Mapping[str, Record], role: str) -> l
         else:
             for point in group["points"]:
                 found += [Entry(group, i, point, key) for i, key in enumerate(point[role])]
-    latest = {(entry.row, entry.group["folds"][entry.position]): entry for entry in found}
-    return list(latest.values())
+    return list({(entry.row, entry.fold): entry for entry in found}.values())
 
 
 def exploratory(found: list[Entry]) -> list[bool]:
     """Whether each entry is one of several points that were all scored on the same sets."""
-    rows = {entry.row: entry.table for entry in found if not entry.selected}
+    rows = {entry.row: _table(entry.group) for entry in found if not entry.selected}
     points = Counter(rows.values())
-    return [not entry.selected and points[entry.table] > 1 for entry in found]
+    return [not entry.selected and points[_table(entry.group)] > 1 for entry in found]
+
+
+def _claims(group: Record) -> Claims:
+    """The key that the group gives each fold of each point, by all its parameters or those given.
+
+    A key holds the versions of the method's stages and its defaults, so two groups disagree only
+    if the method changed between them.
+    """
+    table, points = _table(group), group["points"]
+    keys = [(point, zip(group["folds"], point["test"], strict=True)) for point in points]
+    return {
+        (table, name, fold): key
+        for point, by_fold in (*keys, (points[0], group.get("other_folds", ())))
+        for fold, key in by_fold
+        for name in (point["id"], json.dumps(point["given"], sort_keys=True))
+    }
+
+
+def changed_methods(groups: list[Record], known: Claims) -> set[str]:
+    """The labels whose keys contradict `known`, which gains the keys of the others."""
+    claims = [(group["method"], _claims(group)) for group in groups]
+    changed = {label for label, own in claims if any(known.get(k, v) != v for k, v in own.items())}
+    for label, own in claims:
+        if label not in changed:
+            known |= own
+    return changed
 
 
 def current_groups(plans: list[Record]) -> list[Record]:
-    """The plans' groups, without those of data that a later plan found changed."""
-    groups = [group for plan in plans for group in plan["groups"]]
-    latest = {group["store_url"]: group["data_digest"] for group in groups}
-    return [g for g in groups if not g["store_url"] or g["data_digest"] == latest[g["store_url"]]]
+    """The plans' groups, without those whose data or method a later plan found changed."""
+    data = {group["store_url"]: group["data_digest"] for plan in plans for group in plan["groups"]}
+    known: Claims = {}
+    current: list[Record] = []
+    for plan in reversed(plans):
+        groups = [
+            group
+            for group in plan["groups"]
+            if not group["store_url"] or group["data_digest"] == data[group["store_url"]]
+        ]
+        changed = changed_methods(groups, known)
+        current[:0] = (group for group in groups if group["method"] not in changed)
+    return current

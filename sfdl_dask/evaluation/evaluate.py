@@ -49,31 +49,7 @@ def evaluate(
     estimator = clone(estimator)
     if getattr(estimator, "random_state", 0) is None:
         estimator.set_params(random_state=seed)
-    defaults = type(estimator)().get_params()
-    changed = {k: v for k, v in estimator.get_params().items() if repr(v) != repr(defaults[k])}
+    preset, given = design.spelling(estimator)
     conditions = Conditions(noise, max_frames, scoring, far)
-    return evaluate_design(
-        design, Point(estimator, changed), conditions, fold, results=results, checkpoint=checkpoint
-    )
-
-
-def evaluate_design(
-    design: Design,
-    point: Point,
-    conditions: Conditions,
-    fold: int | None,
-    *,
-    preset: str | None = None,
-    results: Location | None = None,
-    checkpoint: Location | None = None,
-) -> xr.Dataset:
-    """A sweep of one point, in which an error is raised instead of recorded."""
-    plan = Plan()
-    plan.add(
-        design, [point], conditions, store=design.name, label=point.estimator.name,
-        preset=preset, folds=None if fold is None else [fold],
-    )  # fmt: skip
-    for cell in plan.cells.values():
-        if isinstance(cell.fit, Exception):
-            raise cell.fit
-    return run(plan, results, checkpoint=checkpoint, keep_going=False)
+    plan = Plan.single(design, Point(estimator, given), conditions, preset, fold)
+    return run(plan, results, checkpoint, keep_going=False)

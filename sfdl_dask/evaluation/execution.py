@@ -4,6 +4,7 @@ import copy
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
@@ -21,7 +22,7 @@ from sfdl_dask.evaluation.trials import Trial
 from sfdl_dask.methods.memo import Memo
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import check_fits
-from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, share, task
+from sfdl_dask.runtime.tasks import Node, compute, current_client, eagerly, persist, share, task
 
 Result = dict[str, Any] | Failure
 
@@ -134,7 +135,8 @@ class Execution:
                         inputs = (
                             s if isinstance(s, Sets) else known[s.key] for s in graph.inputs[key]
                         )
-                        known[key] = self._steps.stage(graph.stages[key], *inputs)
+                        with eagerly() if users[key] > 1 else nullcontext():  # timed for each user
+                            known[key] = self._steps.stage(graph.stages[key], *inputs)
                 fit = known[needs[cell.key][-1]]
                 users.subtract(needs[cell.key])
                 known = {key: value for key, value in known.items() if users[key]}

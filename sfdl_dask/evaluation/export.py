@@ -9,6 +9,7 @@ import fsspec
 import xarray as xr
 
 from sfdl_dask.errors import InputError
+from sfdl_dask.evaluation.results import cell_columns
 from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -47,11 +48,9 @@ def check_csv_destination(location: Location) -> None:
 
 def to_csv(results: xr.Dataset, location: Location) -> None:
     """One line for each cell, with its coordinates, figures, timings and provenance."""
-    names = [name for name in (*results.coords, *results) if results[name].dims == ("cell",)]
-    columns = {str(name): results[name].to_numpy().tolist() for name in names}
-    for kind in results["kind"].to_numpy() if "kind" in results.coords else ():
-        columns[f"accuracy_{kind}"] = (
-            results["scenario_accuracy"].sel(kind=kind).to_numpy().tolist()
-        )
+    found = cell_columns(results)
+    columns = {name: own.tolist() for name, own in found.items() if results[name].dims == ("cell",)}
+    for i, kind in enumerate(found.get("kind", ())):
+        columns[f"accuracy_{kind}"] = found["scenario_accuracy"][:, i].tolist()
     text = csv_text([columns, *zip(*columns.values(), strict=True)])
     write_atomically(locate(location), text.encode(errors="backslashreplace"))

@@ -5,8 +5,9 @@ Every file is published whole, and a cell's name fixes its content, so jobs need
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from fnmatch import fnmatch
 from typing import Any
 
 import fsspec
@@ -14,8 +15,13 @@ import fsspec
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate, plain, without_secrets, write_atomically
 
-FORMAT, VERSION = "sfdl-results", 1
-_MARKER = "sfdl-results.json"
+VERSION = 1
+_MARKER, _FORMAT = "sfdl-results.json", {"format": "sfdl-results", "format_version": VERSION}
+_GROUP = {
+    "store", "store_url", "data_digest", "design", "dataset", "protocol", "task", "seed",
+    "departures", "method", "estimator", "preset", "noise", "max_frames", "scoring", "folds",
+    "splits", "points",
+}  # fmt: skip
 
 Record = dict[str, Any]
 
@@ -25,13 +31,33 @@ def is_results(location: Location) -> bool:
     return bool(fs.exists(f"{path}/{_MARKER}"))
 
 
-def parse(content: bytes | str) -> Record:
-    """A file's record. Names are held once, since thousands of cells repeat the same ones."""
-    record: Record = json.loads(content)
-    for name, column in record.get("items", {}).items():
-        is_text = bool(column) and isinstance(column[0], str)
-        record["items"][name] = list(map(sys.intern, column)) if is_text else column
-    return record
+def _is_plan(record: Any) -> bool:
+    match record:
+        case {"started": str(), "groups": list(groups)}:
+            return all(isinstance(group, dict) and group.keys() >= _GROUP for group in groups)
+    return False
+
+
+def _is_cell(record: Any) -> bool:
+    match record:
+        case {"key": str(), "error": str()}:
+            return True
+        case {"key": str(), "metrics": {"accuracy": float()}, "items": dict()}:
+            return True
+    return False
+
+
+def _names_held_once(table: Record) -> Record:
+    """Thousands of cells repeat the names of the same sets and people."""
+    for field, column in table.items():
+        if isinstance(column, list) and column and isinstance(column[0], str):
+            table[field] = [sys.intern(str(name)) for name in column]
+    return table
+
+
+def as_saved(record: Record) -> Record:
+    """The record as it would be read back."""
+    return json.loads(json.dumps(record, default=plain), object_hook=_names_held_once)
 
 
 class ResultsFolder:
@@ -45,16 +71,20 @@ class ResultsFolder:
             raise InputError(f"{self._shown} is a file. Results need a folder.")
         entries = [name for name in self._names("") if not name.startswith(".")]
         if entries and _MARKER not in entries:
-            raise InputError(f"{self._shown} holds other files than results. Choose another place.")
-        marker = self._read([_MARKER]).get(_MARKER, {}) if entries else {}
-        if marker.get("format_version", VERSION) > VERSION:
             raise InputError(
-                f"{self._shown} has format {marker['format_version']}. Upgrade sfdl_dask."
+                f"{self._shown} holds other files than results, such as {entries[0]}. "
+                "Choose another place."
             )
+        match self._read([_MARKER], lambda _: True).get(_MARKER, _FORMAT):
+            case {"format_version": int(version)} if version > VERSION:
+                raise InputError(f"{self._shown} has format {version}. Upgrade sfdl_dask.")
+            case {"format_version": int()}:
+                return
+        raise InputError(f"{self._shown}/{_MARKER} is damaged. It held {json.dumps(_FORMAT)}.")
 
     def save_plan(self, name: str, plan: Record) -> None:
         self.check()
-        self._write(_MARKER, {"format": FORMAT, "format_version": VERSION})
+        self._write(_MARKER, _FORMAT)
         self._write(f"plans/{name}.json", plan)
 
     def plans(self) -> list[Record]:
@@ -62,18 +92,19 @@ class ResultsFolder:
         if not is_results(self.url):
             raise InputError(f"{self._shown} holds no results. Make some with `sfdl sweep`.")
         self.check()
-        names = [f"plans/{name}" for name in self._names("plans") if not name.startswith(".")]
-        plans = self._read(names)
+        names = [f"plans/{name}" for name in self._names("plans") if fnmatch(name, "[!.]*.json")]
+        plans = self._read(names, _is_plan)
         if damaged := [name for name in names if name not in plans]:
             raise InputError(
-                f"{self._shown}/{damaged[0]} is damaged. Run its sweep again: no cell is lost."
+                f"{self._shown}/{damaged[0]} is damaged. Delete it and run its sweep again: "
+                "no cell is lost."
             )
         return sorted(plans.values(), key=lambda plan: plan["started"])
 
     def save_cell(self, record: Record) -> None:
         if "error" in record:
             self._write(f"failed/{record['key']}.json", record)
-        elif not self._read([name := f"cells/{record['key']}.json"]):
+        elif not self._read([name := f"cells/{record['key']}.json"], _is_cell):
             self._write(name, record)
 
     def cells(self, keys: Iterable[str]) -> dict[str, Record]:
@@ -85,7 +116,7 @@ class ResultsFolder:
             for name in self._names(part)
             if name in wanted
         ]
-        return {record["key"]: record for record in self._read(names).values()}
+        return {record["key"]: record for record in self._read(names, _is_cell).values()}
 
     def holds_work(self) -> bool:
         """Whether it has a finished cell or a running fit."""
@@ -103,8 +134,8 @@ class ResultsFolder:
             return []
         return [entry.rsplit("/", 1)[-1] for entry in entries]
 
-    def _read(self, names: list[str]) -> dict[str, Record]:
-        """A file that is gone, or that a power cut left short, is left out."""
+    def _read(self, names: list[str], is_valid: Callable[[Any], bool]) -> dict[str, Record]:
+        """A file that is gone, cut short or no longer of its kind is left out."""
         paths = [f"{self._path}/{name}" for name in names]
         unbounded = [None] * len(paths)  # unlike cat, cat_ranges takes no path for a pattern
         contents = self._fs.cat_ranges(paths, unbounded, unbounded) if paths else []
@@ -113,7 +144,8 @@ class ResultsFolder:
             with suppress(FileNotFoundError, ValueError):
                 if isinstance(content, Exception):
                     raise content
-                records[name] = parse(content)
+                if is_valid(record := json.loads(content, object_hook=_names_held_once)):
+                    records[name] = record
         return records
 
     def _write(self, name: str, record: Record) -> None:

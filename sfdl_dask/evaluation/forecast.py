@@ -10,7 +10,7 @@ from sfdl_dask.evaluation.placement import cost_of
 from sfdl_dask.evaluation.planning import Plan
 from sfdl_dask.evaluation.running import finished_cells
 from sfdl_dask.evaluation.steps import CHECKPOINT_SECONDS
-from sfdl_dask.evaluation.trials import Verification
+from sfdl_dask.evaluation.verification import Verification
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.storage import Location
 
@@ -58,5 +58,5 @@ def forecast(plan: Plan, results: Location) -> dict[str, Any]:
         "peak_memory_bytes": round(max((cost.peak(1) for cost in costs), default=0)),
         "results_bytes": sum(map(_record_bytes, cells)),
         "checkpoint_bytes": round(max(saved, default=0)),
-        "errors": list(dict.fromkeys(str(c.fit) for c in cells if isinstance(c.fit, Exception))),
+        "errors": list(dict.fromkeys(map(str, plan.refusals()))),
     }

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.evaluation.values import listed
 from sfdl_dask.methods.parameters import number, whole
 
 MAX_POINTS = 100_000
@@ -43,8 +44,7 @@ def fixed_values(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _axis(name: str, spec: Any, fractional: bool) -> list[Any] | _Range:
     if not isinstance(spec, Mapping):
-        values = list(spec) if isinstance(spec, list | tuple | range | np.ndarray) else [spec]
-        if not values:
+        if not (values := listed(spec)):
             raise InputError(f"The grid has no values for {name}.")
         return list({repr(value): value for value in map(_value, values)}.values())
     for key in spec:

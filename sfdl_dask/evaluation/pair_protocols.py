@@ -7,12 +7,11 @@ import numpy as np
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
 from sfdl_dask.evaluation.protocols import Material
-from sfdl_dask.evaluation.trials import Trial, Verification
+from sfdl_dask.evaluation.trials import Trial
+from sfdl_dask.evaluation.verification import Verification
 
 _FOLDS, _PAIRS_OF_A_KIND = 10, 250
 _FEWEST_TO_ROTATE = 4  # one to test, one to calibrate, two to train
-
-UNRESTRICTED = "Training uses the people's identities: this is the unrestricted setting."
 
 
 def ytf(given: Material) -> list[Trial]:
@@ -50,11 +49,12 @@ def pair_list(given: Material) -> list[Trial]:
     pairs = given.pairs
     if pairs is None:
         raise InputError("The protocol 'pairs' needs a list of pairs. Give one with --pairs.")
-    given.depart(UNRESTRICTED)
+    given.depart("Training uses the people's identities: this is the unrestricted setting.")
+    if not (labelled := given.labelled[pairs.members].all()):
+        given.depart("Some test sets have no subject, so training may see their people.")
     folds = [pairs.take(pairs.groups == fold) for fold in np.unique(pairs.groups)]
     people = np.concatenate([np.unique(given.sets.subjects[fold.members]) for fold in folds])
-    apart = len(np.unique(people)) == len(people) and given.labelled[pairs.members].all()
-    if apart and len(folds) >= _FEWEST_TO_ROTATE:
+    if labelled and len(np.unique(people)) == len(people) and len(folds) >= _FEWEST_TO_ROTATE:
         return [_rotated(given, folds[i:] + folds[:i]) for i in range(len(folds))]
 
     with suppress(InputError):
@@ -78,11 +78,21 @@ def pair_list(given: Material) -> list[Trial]:
 def _rotated(given: Material, folds: list[Pairs]) -> Trial:
     """The first fold tests, the next third of the others calibrate, and the rest train."""
     first_training = 1 + (len(folds) - 1) // 3
-    train = given.sets.take(Pairs.join(folds[first_training:]).members)
-    return Verification.of(train, given.sets, Pairs.join(folds[1:first_training]), folds[0])
+    train = Pairs.join(folds[first_training:]).members
+    calibration, copies = Pairs.join(folds[1:first_training]), _same_frames(given, folds[0])
+    if copies[train].any() or copies[calibration.sets].any():
+        given.depart("Sets whose frames equal a test set's neither train nor set the threshold.")
+    calibration = calibration.take(~copies[calibration.sets].any(axis=1))
+    train = train[~copies[train]]
+    return Verification.of(given.sets.take(train), given.sets, calibration, folds[0])
+
+
+def _same_frames(given: Material, test: Pairs) -> np.ndarray:
+    """A mask of the test sets, and of their copies under any name."""
+    return np.isin(given.sets.digests, given.sets.digests[test.members])
 
 
 def _beside(given: Material, test: Pairs, identity: np.ndarray) -> Trial:
     """Train and calibrate on the sets whose `identity` no test set has."""
-    free = np.flatnonzero(given.labelled & ~np.isin(identity, identity[test.members]))
-    return Verification.drawn(given.sets, free, test, given.rng)
+    tested = np.isin(identity, identity[test.members]) | _same_frames(given, test)
+    return Verification.drawn(given.sets, np.flatnonzero(given.labelled & ~tested), test, given.rng)

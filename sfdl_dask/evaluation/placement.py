@@ -7,6 +7,7 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from sfdl_dask.evaluation.cells import Cell
+from sfdl_dask.runtime.progress import is_watched
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.tasks import compute, current_client, task
 
@@ -40,11 +41,12 @@ def should_spread(costs: list[Cost], room: Capacity) -> list[bool]:
     """A fit spreads if it would crowd one core's memory, or outlast the other cores' work.
 
     Tasks have no overhead, so they are preferred. A long fit spreads at little loss, so it does
-    unless every core has several to run. A fit alone spreads, and so shows its progress.
+    unless every core has several to run. A fit alone spreads, and so shows its progress, unless it
+    is small and nobody watches.
     """
     share = sum(cost.seconds for cost in costs) / room.cores
     return [
-        len(costs) == 1
+        (len(costs) == 1 and (is_watched() or not cost.is_small))
         or cost.peak(1) > room.memory / 2
         or cost.seconds > min(max(_WORTH_SPREADING, share), max(_SPREADS_WELL, share / 4))
         for cost in costs

@@ -53,6 +53,8 @@ def _trial(given: Material, train: np.ndarray, test: np.ndarray) -> Trial:
     trial = Matching.of(sets.take(train), sets.take(test), given.rng)
     if not np.isin(sets.subjects[test], trial.gallery.subjects).all():
         given.depart("Videos of people who have no still are left out.")
+    if np.isin(sets.digests[test], trial.gallery.digests).sum() > len(trial.gallery):
+        given.depart("Probes whose frames equal a gallery set's are left out.")
     return trial
 
 

@@ -3,18 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.entries import Entry, all_keys, current_groups, entries, exploratory
-from sfdl_dask.evaluation.folder import Record, ResultsFolder, is_results
+from sfdl_dask.evaluation.folder import Record, ResultsFolder
+from sfdl_dask.evaluation.values import as_text, is_number, spelt
 from sfdl_dask.methods.parameters import choice
 from sfdl_dask.runtime.storage import Location
-
-__all__ = ["as_dataset", "describe_results", "is_results", "open_results"]
 
 _GROUP_TEXT = ("store", "method", "estimator", "preset", "protocol", "dataset", "task", "noise")
 _RECORD_NUMBERS = ("train_seconds", "test_seconds", "cores", "n_train", "n_test", "n_candidates")
@@ -54,6 +53,16 @@ def tally(groups: list[Record], records: Mapping[str, Record]) -> dict[str, Any]
     }
 
 
+def cell_columns(results: xr.Dataset) -> dict[str, np.ndarray]:
+    """The Dataset's coordinates and variables by name."""
+    if not isinstance(results, xr.Dataset) or "cell" not in results.dims:
+        raise InputError(
+            "Give the Dataset from evaluate, sweep or open_results. For one cell of it, use "
+            "isel(cell=[0])."
+        )
+    return {str(name): results[name].to_numpy() for name in (*results.coords, *results)}
+
+
 def describe_results(location: Location) -> dict[str, Any]:
     """What `sfdl info` shows."""
     groups, records = _read(location)
@@ -72,15 +81,11 @@ def _numbers(values: Sequence[Any]) -> np.ndarray:
     return np.array([np.nan if value is None else value for value in values], float)
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def _parameter(name: str, parameters: list[Record]) -> np.ndarray:
     values = [own.get(name) for own in parameters]
-    if all(v is None or (isinstance(v, Real) and not isinstance(v, bool)) for v in values):
+    if all(v is None or is_number(v) for v in values):
         return _numbers(values)
-    return _text([_as_text(own[name]) if name in own else "" for own in parameters])
+    return _text([as_text(own[name]) if name in own else "" for own in parameters])
 
 
 def _padded(rows: Sequence[Sequence[Any]], width: int = 0) -> np.ndarray:
@@ -106,14 +111,13 @@ def _by_scenario(items: Record) -> dict[str, float]:
 
 def _coordinates(found: list[Entry]) -> dict[str, np.ndarray]:
     rows = {row: i for i, row in enumerate(dict.fromkeys(entry.row for entry in found))}
-    given: list[Record] = [entry.point["given"] if entry.point else {} for entry in found]
     return {
         **{name: _text([e.group[name] for e in found]) for name in (*_GROUP_TEXT, "scoring")},
         **{name: _numbers([e.group.get(name) for e in found]) for name in ("max_frames", "far")},
         "seed": np.array([entry.group["seed"] for entry in found], int),
-        "fold": np.array([entry.group["folds"][entry.position] for entry in found], int),
+        "fold": np.array([entry.fold for entry in found], int),
         "row": np.array([rows[entry.row] for entry in found], int),
-        "setting": _text([", ".join(f"{k}={_as_text(v)}" for k, v in g.items()) for g in given]),
+        "setting": _text([spelt(entry.point["given"]) if entry.point else "" for entry in found]),
     }
 
 

@@ -1,10 +1,10 @@
 """Carrying out a plan: what `evaluate` and `sweep` have in common."""
 
-import json
 import platform
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import count
 
 import xarray as xr
 
@@ -12,12 +12,12 @@ from sfdl_dask import __version__
 from sfdl_dask.evaluation.cells import Cell
 from sfdl_dask.evaluation.entries import all_keys, entries
 from sfdl_dask.evaluation.execution import Execution, Result
-from sfdl_dask.evaluation.folder import Record, ResultsFolder, parse
+from sfdl_dask.evaluation.folder import Record, ResultsFolder, as_saved
 from sfdl_dask.evaluation.planning import Plan
-from sfdl_dask.evaluation.results import as_dataset
+from sfdl_dask.evaluation.results import as_dataset, tally
 from sfdl_dask.evaluation.steps import Failure, Steps
 from sfdl_dask.runtime.progress import report
-from sfdl_dask.runtime.storage import Location, digest, locate, plain
+from sfdl_dask.runtime.storage import Location, digest, locate
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "dask")
 
@@ -26,44 +26,31 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def _as_saved(record: Record) -> Record:
-    return parse(json.dumps(record, default=plain))
-
-
 def finished_cells(plan: Plan, folder: ResultsFolder | None) -> dict[str, Record]:
     saved = folder.cells(all_keys(plan.groups)) if folder else {}
     return {key: record for key, record in saved.items() if "error" not in record}
 
 
 def run(
-    plan: Plan,
-    results: Location | None,
-    *,
-    checkpoint: Location | None,
-    keep_going: bool,
-    source: str | None = None,
+    plan: Plan, results: Location | None, checkpoint: Location | None, *, keep_going: bool
 ) -> xr.Dataset:
     """Run the cells that `results` lacks: validation's first, then the tests that they choose.
 
-    The plan replaces the folder's earlier plan from the same `source`.
+    A cell's error is recorded if `keep_going`, and raised otherwise. The plan replaces the folder's
+    earlier plan of the same file and stores.
     """
-    saved = _as_saved({"started": _now(), "groups": plan.groups})
+    saved = as_saved({"started": _now(), "groups": plan.groups})
     groups, folder = saved["groups"], None if results is None else ResultsFolder(results)
     checkpoints = None if checkpoint is None else locate(checkpoint)
     if folder:
-        name = (
-            digest(source, sorted({g["store_url"] for g in groups})) if source else digest(groups)
-        )
-        folder.save_plan(name, saved)
+        stores = sorted({group["store_url"] for group in groups})
+        folder.save_plan(digest(plan.source, stores) if plan.source else digest(groups), saved)
         checkpoints = checkpoints or f"{folder.url}/checkpoints"
     records = finished_cells(plan, folder)
     versions = {"sfdl_dask": __version__, "python": platform.python_version()}
     versions |= {library: version(library) for library in _LIBRARIES}
-    total = sum(len(entries(groups, records, role)) for role in ("validation", "test"))
-    reused = sum(
-        e.key in records for r in ("validation", "test") for e in entries(groups, records, r)
-    )
-    offset = reused - len(records)
+    before = tally(groups, records)
+    progress, total = count(before["done"]), before["done"] + before["missing"]
 
     def save(cell: Cell, result: Result) -> None:
         record = {"key": cell.key, "finished": _now(), "versions": versions}
@@ -72,17 +59,17 @@ def run(
             record |= {"error": result.message, "traceback": result.traceback}
         else:
             record |= result
-        records[cell.key] = _as_saved(record)
+        records[cell.key] = as_saved(record)
         if folder:
             folder.save_cell(records[cell.key])
         detail = f"{cell.estimator.name} {_headline(records[cell.key])}"
-        report("cells", offset + len(records), total, detail)
+        report("cells", next(progress), total, detail)
 
     def compute(keys: Iterable[str | None]) -> None:
         cells = [plan.cells[key] for key in dict.fromkeys(keys) if key and key not in records]
         Execution(cells, Steps(checkpoints, keep_going), save).run()
 
-    report("cells", reused, total, "already done" if reused else "")
+    report("cells", next(progress), total, "already done" if records else "")
     tests = [entry for entry in entries(groups, records, "test") if not entry.selected]
     compute(entry.key for entry in (*entries(groups, records, "validation"), *tests))
     compute(entry.key for entry in entries(groups, records, "test"))

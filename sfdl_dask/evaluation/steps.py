@@ -5,9 +5,9 @@ import errno
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from threading import Event
 from typing import Any, NamedTuple
@@ -76,7 +76,8 @@ class Steps:
                 return arg
         client = current_client()
         try:
-            with self._stoppable():
+            self._check_stop()
+            with watching(self._check_stop) if self.stop else nullcontext():
                 return function(*args)
         except Exception as error:
             scheduler_lost = client and client.status != "running"
@@ -84,17 +85,9 @@ class Steps:
                 raise
             return Failure.of(error)
 
-    @contextmanager
-    def _stoppable(self) -> Iterator[None]:
-        def check(*_: object) -> None:
-            if self.stop and self.stop.is_set():
-                raise Interrupted
-
-        with ExitStack() as stack:
-            if self.stop:
-                check()
-                stack.enter_context(watching(check))
-            yield
+    def _check_stop(self, *_: object) -> None:
+        if self.stop and self.stop.is_set():
+            raise Interrupted
 
     def _run(self, stage: Stage, *inputs: Any) -> Timed:
         earlier = [source for source in inputs if isinstance(source, Timed)]

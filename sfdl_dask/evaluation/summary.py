@@ -1,35 +1,42 @@
 """Rows of a table from the cells of a results Dataset."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from sfdl_dask.evaluation.metrics import cmc
+from sfdl_dask.evaluation.results import cell_columns
+from sfdl_dask.evaluation.values import common
 
 _LABELS = ("store", "method", "preset", "protocol", "task", "noise", "scoring")
-_RANKS = 20
+SHOWN_RANKS = (1, 5, 10, 20)
 
 
 def summarize(results: xr.Dataset) -> list[dict[str, Any]]:
     """One dict of JSON values for each row: figures over its finished folds, or None."""
-    columns = {str(name): variable.to_numpy() for name, variable in results.variables.items()}
-    order = np.lexsort((columns["fold"], columns["row"]))
-    starts = np.unique(columns["row"][order], return_index=True)[1]
+    columns = cell_columns(results)
     kinds = columns.pop("kind", np.array([])).tolist()
     return [
         _row({name: column[cells] for name, column in columns.items()}, results.metrics, kinds)
-        for cells in np.split(order, starts)[1:]
+        for cells in row_positions(columns)
     ]
+
+
+def row_positions(columns: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Where each row's cells are, by fold."""
+    order = np.lexsort((columns["fold"], columns["row"]))
+    return np.split(order, np.unique(columns["row"][order], return_index=True)[1])[1:]
 
 
 def _number(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _means(names: list[str], columns: Any) -> dict[str, float]:
-    known = {name: values[np.isfinite(values)] for name, values in zip(names, columns, strict=True)}
+def _means(names: Sequence[str], columns: Mapping[str, np.ndarray]) -> dict[str, float]:
+    known = {name: columns[name][np.isfinite(columns[name])] for name in names}
     return {name: float(values.mean()) for name, values in known.items() if len(values)}
 
 
@@ -38,7 +45,6 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
     accuracy, selected = cells["accuracy"][done], bool(cells["selected"][0])
     spread = accuracy.std(ddof=1) if len(accuracy) > 1 else np.nan
     by_fold = [json.loads(text) for text in cells["parameters"]]
-    known = [own for own in by_fold if own] or [{}]
     max_frames = _number(cells["max_frames"][0])
     row = {
         **{name: cells[name][0] for name in _LABELS},
@@ -46,7 +52,7 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
         "far": _number(cells["far"][0]),
         "seed": int(cells["seed"][0]),
         "setting": "chosen on validation" if selected else cells["setting"][0],
-        "parameters": {k: v for k, v in known[0].items() if all(own[k] == v for own in known)},
+        "parameters": common([own for own in by_fold if own] or [{}]),
         "selected": selected,
         "exploratory": bool(cells["exploratory"].any()),
         "mean": float(accuracy.mean()) if len(accuracy) else None,
@@ -55,20 +61,20 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
         "folds": [_number(value) for value in cells["accuracy"]],
         "fold_numbers": cells["fold"].tolist(),
         **{s: int(np.sum(cells["status"] == s)) for s in ("done", "failed", "missing")},
-        "metrics": _means(metrics, [cells[name] for name in metrics]),
-        "by_scenario": _means(kinds, cells["scenario_accuracy"].T if kinds else []),
+        "metrics": _means(metrics, cells),
+        "by_scenario": _means(
+            kinds, {k: cells["scenario_accuracy"][:, i] for i, k in enumerate(kinds)}
+        ),
         "cmc": [],
         "cmc_by_scenario": {},
-        **_means(
-            ["train_seconds", "test_seconds"], [cells["train_seconds"], cells["test_seconds"]]
-        ),
+        **_means(("train_seconds", "test_seconds"), cells),
         "errors": list(dict.fromkeys(filter(None, cells["error"]))),
         "departures": cells["departures"][0].splitlines(),
     }
     if selected:
         row["chosen"] = cells["setting"].tolist()
     if row["by_scenario"]:
-        n_ranks = min(_RANKS, int(cells["n_candidates"][done].max()))
+        n_ranks = min(SHOWN_RANKS[-1], int(cells["n_candidates"][done].max()))
 
         def mean_cmc(ranks: np.ndarray) -> list[float]:
             curves = [cmc(fold, n_ranks) for fold in ranks if (fold > 0).any()]

@@ -24,14 +24,4 @@ def sweep(
     others go on: see the Dataset's `status` and `error`. `stores` replaces the file's. Running
     fits are saved in `results`, or in `checkpoint`. docs/sweeps.md describes the file.
     """
-    settings = read_config(config, stores)
-    return run_sweep(Plan.of(settings), settings.source, results, checkpoint)
-
-
-def run_sweep(
-    plan: Plan, source: str | None, results: Location, checkpoint: Location | None
-) -> xr.Dataset:
-    refusals = [cell.fit for cell in plan.cells.values() if isinstance(cell.fit, Exception)]
-    if len(refusals) == len(plan.cells):
-        raise refusals[0]
-    return run(plan, results, checkpoint=checkpoint, keep_going=True, source=source)
+    return run(Plan.of(read_config(config, stores)), results, checkpoint, keep_going=True)

@@ -1,6 +1,5 @@
 """A trial is one fold of a protocol: the sets to train on, and the test of the fitted model."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,13 +10,10 @@ import numpy as np
 from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import some_frames
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.metrics import ranks, roc_figures
-from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
-from sfdl_dask.methods import verification
+from sfdl_dask.evaluation.metrics import finite, ranks
+from sfdl_dask.evaluation.pairs import deal_subjects
 from sfdl_dask.methods.open_set import subject_scores
 from sfdl_dask.runtime.storage import digest
-
-_CALIBRATION_PAIRS = 1500  # of each kind, where they are drawn
 
 
 class Outcome(NamedTuple):
@@ -60,17 +56,9 @@ class Trial:
         return replace(self, **{k: change(v) for k, v in values.items() if isinstance(v, Sets)})
 
 
-def _finite(scores: Any) -> np.ndarray:
-    """Minus infinity is a fair score for "not this subject"; NaN would win or lose at random."""
-    values = np.asarray(scores, np.float64)
-    if np.isnan(values).any():
-        raise FloatingPointError("The method gave NaN scores.")
-    return np.nan_to_num(values)
-
-
 def ranked(subjects: np.ndarray, scores: np.ndarray, probes: Sets) -> Outcome:
     """The outcome of scores shaped (probes, sorted subjects)."""
-    scores = _finite(scores)
+    scores = finite(scores)
     rank = ranks(scores, np.searchsorted(subjects, probes.subjects))
     items = {
         "probe": probes.names,
@@ -135,7 +123,8 @@ class Matching(Trial):
         enrolled = test.scenarios == STILL
         if enrolled.all() or not enrolled.any():
             enrolled = shuffled_places(test.subjects, rng)[0] == 0
-        probes = ~enrolled & np.isin(test.subjects, test.subjects[enrolled])
+        probes = np.isin(test.subjects, test.subjects[enrolled])
+        probes &= ~np.isin(test.digests, test.digests[enrolled])
         if not probes.any():
             raise InputError("No test subject has both a set to enrol and a set to identify.")
         return cls(train, test.take(enrolled), test.take(probes))
@@ -154,88 +143,3 @@ def hold_out_subjects(sets: Sets, rng: np.random.Generator) -> np.ndarray:
     if n_subjects < 4:
         raise InputError(f"Holding people out needs 4 training subjects; there are {n_subjects}.")
     return deal_subjects(sets.subjects, 3, rng) == 0
-
-
-@dataclass(frozen=True, eq=False)
-class Verification(Trial):
-    """Decide whether each pair shows one person. Only the calibration pairs set the threshold."""
-
-    calibration_sets: Sets
-    calibration: Pairs
-    test_sets: Sets
-    pairs: Pairs
-    scoring: str = "own"
-
-    task = "verification"
-    calls = ("score_pairs",)
-
-    @classmethod
-    def of(cls, train: Sets, sets: Sets, calibration: Pairs, pairs: Pairs) -> "Verification":
-        """Both lists are positions in `sets`."""
-        if calibration.same.all() or not calibration.same.any():
-            raise InputError(
-                "Outside the test pairs, too few people have two sets to set a threshold."
-            )
-        if len(np.unique(calibration.groups)) < 2:
-            calibration = calibration.dealt(3)
-        return cls(train, *calibration.with_sets(sets), *pairs.with_sets(sets))
-
-    @classmethod
-    def drawn(
-        cls, sets: Sets, free: np.ndarray, pairs: Pairs, rng: np.random.Generator
-    ) -> "Verification":
-        """Of the sets at positions `free`, a third of the people calibrate and the rest train."""
-        held = hold_out_subjects(sets.take(free), rng)
-        calibration = draw_pairs(sets, free[held], _CALIBRATION_PAIRS, _CALIBRATION_PAIRS, rng)
-        return cls.of(sets.take(free[~held]), sets, calibration, pairs)
-
-    def calibrate(self, model: Any, far: float | None = None) -> dict[str, Any]:
-        """What `verification.verify` needs in the model: the threshold, and SILD if it scores."""
-        sets, pairs, extras = self.calibration_sets, self.calibration, {}
-        if self.scoring == "sild":
-            signatures = model.signatures(sets)
-            scores = verification.cross_fitted_scores(
-                signatures, pairs.sets, pairs.same, pairs.groups
-            )
-            metric = verification.Sild.fit(signatures, pairs.sets, pairs.same)
-            extras = {"sild_mean": metric.mean, "sild_projection": metric.projection}
-        else:
-            scores = _finite(model.score_pairs(sets, pairs.sets))
-        threshold = (
-            verification.balanced_threshold(scores, pairs.same)
-            if far is None
-            else verification.threshold_at_far(scores[~pairs.same], far)
-        )
-        return {**extras, "verification": {"threshold": threshold, "far": far, "pairs": len(pairs)}}
-
-    def test(self, model: Any) -> Outcome:
-        started = time.perf_counter()
-        model.fitted_ = model.fitted | self.calibrate(model)
-        calibrating = time.perf_counter() - started
-        scores, accepted = verification.verify(model, self.test_sets, self.pairs.sets)
-        scores, same = _finite(scores), self.pairs.same
-        metrics = {
-            "accuracy": float(np.mean(accepted == same)),
-            "threshold": model.fitted["verification"]["threshold"],
-            **roc_figures(same, scores),
-        }
-        probe, other = self.test_sets.names[self.pairs.sets.T]
-        items = {"probe": probe, "other": other, "same": same, "score": scores}
-        items["accepted"] = np.asarray(accepted)
-        return Outcome(metrics, items, calibration_seconds=calibrating)
-
-    def validation(self, rng: np.random.Generator) -> "Verification":
-        """Test on one group of the calibration pairs, or on pairs of held-out training people."""
-        sets, pairs = self.calibration_sets, self.calibration
-        held = pairs.groups == pairs.groups.max()
-        people = [sets.subjects[pairs.take(part).members] for part in (held, ~held)]
-        if not np.isin(*people).any():
-            inner = Verification.of(self.train, sets, pairs.take(~held), pairs.take(held))
-            return replace(inner, scoring=self.scoring)
-        unseen = hold_out_subjects(self.train, rng)
-        among = np.flatnonzero(unseen)
-        count = len(draw_pairs(self.train, among, _CALIBRATION_PAIRS, 0, rng))
-        if not count:
-            raise InputError("Choosing parameters needs more training people with two sets.")
-        test_sets, test = draw_pairs(self.train, among, count, count, rng).with_sets(self.train)
-        return replace(self, train=self.train.take(~unseen), test_sets=test_sets, pairs=test)

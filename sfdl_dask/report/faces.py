@@ -56,13 +56,11 @@ def _strip(name: str, sets: Sets, position: int, count: int) -> Strip:
 def _tested_sets(experiment: Experiment, stores: Sequence[Location]) -> Sets:
     """A store is known by its digest, so that no other person's face stands under a name."""
     recorded = experiment.group["store_url"]
-    for location in (*stores, *([recorded] if recorded and not stores else ())):
+    for location in (*stores, *filter(None, [recorded])):
         if location in stores or is_store(location):
             sets = open_store(location).sets
             if sets.key == experiment.group["data_digest"]:
                 return sets
-    if stores and recorded:
-        return _tested_sets(experiment, ())
     raise InputError(
         f"Faces need the store that {experiment.title} was tested on, unchanged"
         + (f"; it was at {recorded}" if recorded else "")

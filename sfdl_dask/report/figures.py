@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sfdl_dask.evaluation.metrics import roc
+from sfdl_dask.evaluation.values import as_text, grouped, is_number
 from sfdl_dask.report.charts import Axis, Line, Style, draw
-from sfdl_dask.report.comparisons import frame_rows
-from sfdl_dask.report.grids import Grid, is_number
-from sfdl_dask.report.rows import Experiment, Row, as_text, grouped
+from sfdl_dask.report.conditions import frame_rows
+from sfdl_dask.report.grids import Grid
+from sfdl_dask.report.rows import Experiment, Row
 from sfdl_dask.report.table import measure
 
 Styles = Mapping[str, Style]

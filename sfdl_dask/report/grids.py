@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.report.rows import Experiment, Row, as_text, grouped
+from sfdl_dask.evaluation.values import as_text, grouped, is_number, spelt
+from sfdl_dask.report.rows import Experiment, Row
 from sfdl_dask.report.table import (
     EXPLORATORY,
+    METHOD,
     MISSING,
     Cell,
     Column,
@@ -28,10 +30,6 @@ _VALIDATION = (
     "Scored on sets held out from training, to choose parameters. These are not test figures."
 )
 _WIDEST_HEAT_MAP, _MOST_HEAT_MAPS = 16, 10
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _order(value: Any) -> tuple[int, float, str]:
@@ -114,10 +112,13 @@ def points(grid: Grid) -> Table:
     columns = [*map(Column, grid.axes), Column("Accuracy"), Column("Training (s)")]
     notes = [f"{grid.measure} in %, mean ± standard deviation over folds."]
     first = grid.rows[0]
-    fixed = [f"{k}={as_text(v)}" for k, v in first.given.items() if k not in grid.axes]
-    common = ["paper's preset"] * bool(first.summary["preset"]) + fixed
-    if common := common + ["SILD scoring"] * (first.summary["scoring"] == "sild"):
-        notes.append(f"All points: {', '.join(common)}.")
+    common = (
+        "paper's preset" * bool(first.summary["preset"]),
+        spelt({name: own for name, own in first.given.items() if name not in grid.axes}),
+        "SILD scoring" * (first.summary["scoring"] == "sild"),
+    )
+    if any(common):
+        notes.append(f"All points: {', '.join(filter(None, common))}.")
     return grid.table("Every point", columns, lines, " ".join(notes))
 
 
@@ -159,6 +160,6 @@ def choices(experiment: Experiment) -> Table:
         for setting, count in Counter(row.values("setting")).most_common():
             name = name_cell(row, str(row.condition))
             lines.append([name, Cell(setting), Cell(f"{count} of {len(row.folds)}")])
-    columns = [Column("Method", "text"), Column("Chosen", "text"), Column("Folds")]
+    columns = [METHOD, Column("Chosen", "text"), Column("Folds")]
     note = "Each fold chooses on its own training sets, and is then tested once."
     return Table("Parameters chosen on validation", [experiment], columns, lines, [note])

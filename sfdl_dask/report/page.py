@@ -10,10 +10,11 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from sfdl_dask import __version__
-from sfdl_dask.errors import printable, require
-from sfdl_dask.report import comparisons, faces, figures, grids
+from sfdl_dask.errors import printable
+from sfdl_dask.evaluation.values import common, grouped, spelt
+from sfdl_dask.report import conditions, faces, figures, grids, measures, rankings
 from sfdl_dask.report.paired import difference
-from sfdl_dask.report.rows import Experiment, as_text, grouped
+from sfdl_dask.report.rows import Experiment
 from sfdl_dask.report.table import Table, percent
 from sfdl_dask.report.text import SIGNATURE
 from sfdl_dask.runtime.storage import Location
@@ -45,6 +46,8 @@ def verdict(experiment: Experiment) -> str:
     if (leader := experiment.leader) is None:
         return "There is no ranking yet: no method has finished every fold."
     score, others = f"{percent(leader.mean)}%", list(experiment.places)[1:]
+    if len(experiment.estimates) < len(experiment.rows):
+        score += ", leaving aside the exploratory points"
     if not others:
         return f"{leader.name} reaches {score}."
     gaps = {row.name: difference(row, leader) for row in others}
@@ -104,10 +107,8 @@ def _provenance(experiment: Experiment) -> dict[str, Any]:
     }
     parameters = {}
     for name, own in grouped(rows, lambda row: row.name).items():
-        each = [row.summary["parameters"] for row in own]
-        common = {k: v for k, v in each[0].items() if all(p.get(k) == v for p in each)}
-        listed = ", ".join(f"{key}={as_text(value)}" for key, value in common.items())
-        parameters[name] = [f"{own[0].group['estimator']}({listed})"]
+        shared = common([row.summary["parameters"] for row in own])
+        parameters[name] = [f"{own[0].group['estimator']}({spelt(shared)})"]
     return {"facts": facts, "parameters": parameters}
 
 
@@ -127,27 +128,27 @@ def _sections(
 ) -> dict[str, list[Block]]:
     sections = {
         "Ranking": [
-            *_tables(comparisons.ranking(experiment), comparisons.by_scenario(experiment)),
-            *_tables(comparisons.all_pairs(experiment), folded=True),
+            *_tables(rankings.ranking(experiment), measures.by_scenario(experiment)),
+            *_tables(rankings.all_pairs(experiment), folded=True),
         ],
-        "Noisy sets": _tables(*comparisons.noisy_sets(experiment)),
+        "Noisy sets": _tables(*conditions.noisy_sets(experiment)),
         "Frames": [
             *_several("charts", figures.frames(experiment, styles)),
-            *_tables(comparisons.frames(experiment)),
+            *_tables(conditions.frames(experiment)),
         ],
         "Parameters": _parameters(experiment),
         "ROC": [
             *_several("charts", figures.rocs(experiment, styles)),
-            *_tables(comparisons.verification(experiment)),
+            *_tables(measures.verification(experiment)),
         ],
         "CMC": [
             *_several("charts", figures.cmc(experiment, styles)),
-            *_tables(comparisons.ranks(experiment), folded=True),
+            *_tables(measures.ranks(experiment), folded=True),
         ],
         "Convergence": _several("charts", figures.convergence(experiment, styles)),
         "Confusions": _several("confusions", figures.confusions(experiment)),
         "Misidentified sets": _several("mistakes", mistakes),
-        "Time": _tables(comparisons.timings(experiment)),
+        "Time": _tables(measures.timings(experiment)),
         "Provenance": [Block("provenance", _provenance(experiment))],
     }
     return {title: blocks for title, blocks in sections.items() if blocks}
@@ -165,7 +166,6 @@ def html(
     stores: Sequence[Location],
     models: Sequence[Location],
 ) -> str:
-    require("matplotlib", "report")
     mistakes = [faces.mistakes(e, stores) if show_faces else [] for e in experiments]
     atoms = list(map(faces.atoms, models))
     styles = figures.styles_of(experiments)
@@ -194,7 +194,7 @@ def html(
         title=", ".join(dict.fromkeys(experiment.group["store"] for experiment in experiments)),
         n_methods=len({row.name for experiment in experiments for row in experiment.rows}),
         n_cells=sum(len(row.done) for experiment in experiments for row in experiment.rows),
-        overview=comparisons.overview(experiments) if several else None,
+        overview=rankings.overview(experiments) if several else None,
         chapters=chapters,
         styles=styles,
         atoms=atoms,

@@ -1,34 +1,19 @@
 """Results folders, sorted into experiments: rows that were tested on identical splits."""
 
-import json
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.entries import Entry, all_keys, current_groups, entries
+from sfdl_dask.evaluation.entries import Claims, all_keys, changed_methods, current_groups, entries
 from sfdl_dask.evaluation.folder import Record, ResultsFolder
-from sfdl_dask.evaluation.results import as_dataset
-from sfdl_dask.evaluation.summary import summarize
+from sfdl_dask.evaluation.results import as_dataset, cell_columns
+from sfdl_dask.evaluation.summary import row_positions, summarize
+from sfdl_dask.evaluation.values import grouped
 from sfdl_dask.runtime.storage import Location, without_secrets
-
-Item = TypeVar("Item")
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
-
-
-def as_text(value: Any) -> str:
-    """A parameter's value as a sweep file spells it."""
-    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
 class Condition(NamedTuple):
@@ -159,18 +144,18 @@ def _merged(locations: Sequence[Location]) -> tuple[list[Record], dict[str, Reco
     """The folders as one. A row that two of them computed differently is kept from both."""
     groups: list[Record] = []
     records: dict[str, Record] = {}
-    known: dict[Any, str | None] = {}
+    tested: dict[Any, str | None] = {}
+    claims: Claims = {}
     for location in locations:
         folder = ResultsFolder(location)
         own = current_groups(folder.plans())
         for key, record in folder.cells(all_keys(own)).items():
             if key not in records or "error" in records[key]:
                 records[key] = record
-        found = entries(own, records, "test")
-        rivals = {
+        rivals = changed_methods(own, claims) | {
             entry.group["method"]
-            for entry in found
-            if entry.key != known.setdefault((entry.row, _fold(entry)), entry.key)
+            for entry in entries(own, records, "test")
+            if entry.key != tested.setdefault((entry.row, entry.fold), entry.key)
         }
         for group in own:
             if group["method"] in rivals:
@@ -179,21 +164,15 @@ def _merged(locations: Sequence[Location]) -> tuple[list[Record], dict[str, Reco
     return groups, records
 
 
-def _fold(entry: Entry) -> int:
-    return entry.group["folds"][entry.position]
-
-
 def _rows(groups: list[Record], records: dict[str, Record], role: str) -> list[Row]:
     if not (found := entries(groups, records, role)):
         return []
     cells = as_dataset(groups, records, role)
-    columns = {str(name): variable.to_numpy() for name, variable in cells.variables.items()}
-    by_row = grouped(np.lexsort((columns["fold"], columns["row"])), columns["row"].__getitem__)
-    rows = []
-    for summary, positions in zip(summarize(cells), by_row.values(), strict=True):
+    columns, rows = cell_columns(cells), []
+    for summary, positions in zip(summarize(cells), row_positions(columns), strict=True):
         first = found[positions[0]]
         given = first.point["given"] if first.point and not first.selected else {}
-        done = np.array([i for i in positions if columns["status"][i] == "done"], int)
+        done = positions[columns["status"][positions] == "done"]
         rows.append(Row(summary["method"], summary, first.group, given, columns, done))
     return rows
 
@@ -214,8 +193,9 @@ def _title_apart(experiments: list[Experiment]) -> None:
 def _name_apart(rows: list[Row]) -> None:
     """Different configurations with one label gain their details."""
     for alike in grouped(rows, lambda row: row.name).values():
-        several = len({row.group["estimator"] for row in alike}) > 1
-        if several or len({row.details() for row in alike}) > 1:
+        estimators = len({row.group["estimator"] for row in alike}) > 1
+        presets = len({row.summary["preset"] for row in alike}) > 1
+        if estimators or len({row.details() for row in alike}) > 1:
             for row in alike:
-                parts = [row.group["estimator"]] * several + [row.details() or "defaults"]
-                row.name += f" ({'; '.join(parts)})"
+                own = row.details(preset=presets) or "defaults"
+                row.name += f" ({row.group['estimator']}; {own})" if estimators else f" ({own})"

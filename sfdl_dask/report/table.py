@@ -24,6 +24,9 @@ class Column(NamedTuple):
     ends: tuple[str, str] = ("", "")
 
 
+METHOD, QUOTED = Column("Method", "text"), Column("Quoted", "quoted")
+
+
 @dataclass(frozen=True)
 class Cell:
     text: str = ""

@@ -7,7 +7,7 @@ from typing import Any
 
 from sfdl_dask.errors import printable
 from sfdl_dask.evaluation.export import csv_text
-from sfdl_dask.report import comparisons, grids, quoted
+from sfdl_dask.report import conditions, grids, measures, quoted, rankings
 from sfdl_dask.report.paired import difference
 from sfdl_dask.report.rows import Experiment, Row
 from sfdl_dask.report.table import Table
@@ -29,16 +29,16 @@ _ROWS_ON_A_PAGE = 36
 
 def _tables(experiments: Sequence[Experiment]) -> Iterator[Table]:
     if sum(bool(experiment.ranking) for experiment in experiments) > 1:
-        yield comparisons.overview(experiments)
+        yield rankings.overview(experiments)
     for experiment in experiments:
-        yield comparisons.ranking(experiment)
-        yield comparisons.by_scenario(experiment)
-        yield comparisons.verification(experiment)
-        yield from comparisons.noisy_sets(experiment)
-        yield comparisons.frames(experiment)
+        yield rankings.ranking(experiment)
+        yield measures.by_scenario(experiment)
+        yield measures.verification(experiment)
+        yield from conditions.noisy_sets(experiment)
+        yield conditions.frames(experiment)
         yield grids.choices(experiment)
         yield from (grids.points(grid) for grid in grids.grids(experiment) if grid.on_test)
-        yield comparisons.timings(experiment)
+        yield measures.timings(experiment)
 
 
 def _printed(experiments: Sequence[Experiment]) -> Iterator[Table]:

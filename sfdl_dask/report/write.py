@@ -1,11 +1,11 @@
 """From results folders to a report file."""
 
-import os
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from sfdl_dask.errors import InputError, require
 from sfdl_dask.evaluation.export import holds_other_content
+from sfdl_dask.evaluation.values import listed
 from sfdl_dask.report import text
 from sfdl_dask.report.rows import read_experiments
 from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
@@ -32,10 +32,6 @@ def check_destination(out: Location, *, overwrite: bool = False) -> None:
         )
 
 
-def _listed(locations: Location | Sequence[Location]) -> list[Location]:
-    return [locations] if isinstance(locations, str | os.PathLike) else list(locations)
-
-
 def write_report(
     results: Location | Sequence[Location],
     out: Location,
@@ -52,12 +48,12 @@ def write_report(
     `out` is replaced; any other file needs `overwrite`. docs/reports.md describes the contents.
     """
     check_destination(out, overwrite=overwrite)
-    stores, atoms = _listed(stores), _listed(atoms)
+    stores, atoms = listed(stores), listed(atoms)
     if (faces or atoms) and _suffix(out) not in _PAGE:
         raise InputError("Faces and atoms are drawn in an .html report only.")
     if stores and not faces:
         raise InputError("--store says where to read faces, and needs --faces.")
-    experiments = read_experiments(_listed(results))
+    experiments = read_experiments(listed(results))
     if _suffix(out) in _PAGE:
         from sfdl_dask.report.page import html
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from types import SimpleNamespace
 
@@ -6,12 +7,13 @@ import pytest
 from scripted_methods import Scripted, events, people
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate
+from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate, summarize
+from sfdl_dask.baselines import MSM
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation.design import Design
 from sfdl_dask.evaluation.folder import ResultsFolder
-from sfdl_dask.evaluation.trials import Verification
+from sfdl_dask.evaluation.verification import Verification
 from sfdl_dask.runtime.tasks import inline
 
 SMALL = {"n_atoms": 3, "n_components": 12, "max_iter": 2}
@@ -98,6 +100,27 @@ def test_folds_from_separate_jobs_make_one_row(clips, tmp_path):
     assert sorted(cells.fold.to_numpy()) == [0, 2] and set(cells.row.to_numpy()) == {0}
 
 
+def test_python_and_the_command_line_name_a_configuration_alike(sfdl, clips, tmp_path):
+    for estimator in (MSM(), MSM.paper(n_angles=2)):
+        evaluate(estimator, clips, fold=0, results=tmp_path)
+    options = ["--method", "MSM", "--preset", "paper", "--set", "n_angles=2", "--fold", 1]
+    assert sfdl("evaluate", clips, *options, "--results", tmp_path).status == 0
+    rows = summarize(open_results(tmp_path))
+    assert [(r["preset"], r["setting"], r["fold_numbers"], r["exploratory"]) for r in rows] == [
+        ("", "", [0], False),
+        ("paper", "n_angles=2", [0, 1], False),
+    ]
+
+
+def test_a_notebooks_event_loop_and_client_change_nothing(clips, request):
+    async def cell():
+        return evaluate(MSM(), open_sets(clips))
+
+    alone = evaluate(MSM(), clips)
+    request.getfixturevalue("client")
+    assert asyncio.run(cell()).score.equals(alone.score)
+
+
 def test_a_stores_own_protocol_parameters_and_departures(tmp_path):
     sets = simulate(tmp_path / "s.zarr", subjects=3, clips=9, frames=2, size=(8, 8))
     sets.attrs |= {"protocol": "ytc", "paper": {"sfdl": {"n_atoms": 7}}, "departures": ["A crop."]}
@@ -142,7 +165,7 @@ def test_setting_a_threshold_counts_as_training_time(monkeypatch):
         return calibrate(*args)
 
     monkeypatch.setattr(Verification, "calibrate", slowly)
-    for module in ("steps", "trials"):
+    for module in ("steps", "verification"):
         clock = SimpleNamespace(perf_counter=lambda: now[0])
         monkeypatch.setattr(f"sfdl_dask.evaluation.{module}.time", clock)
     cell = evaluate(Scripted(), people([3] * 12), protocol="ytf", fold=0)

@@ -175,6 +175,33 @@ def test_a_copy_of_a_training_set_is_never_tested():
     assert "left out" in design.departures[0]
 
 
+def test_a_copy_of_a_gallery_set_is_no_probe():
+    sets = people([2] * 8, stills=True)
+    copies = replace(sets.take(sets.scenarios == "still"), scenarios=np.full(8, "video1"))
+    design = Design.of(join([sets, copies]), protocol="cox-s2v")
+    assert counts(design.trial(0).probes) == [2] * 6
+    assert "equal a gallery set's are left out" in design.departures[-1]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_copy_of_a_test_set_under_another_name_neither_trains_nor_calibrates(listed, tmp_path):
+    sets = people([3] * 24)
+    twins = replace(sets, names=sets.names + "b", subjects=sets.subjects + "b")
+    pairs = draw_pairs(sets, np.arange(12), 9, 9, np.random.default_rng(0))
+    path = write_pairs(tmp_path / "pairs.csv", sets, pairs) if listed else None
+    design = Design.of(join([sets, twins]), protocol="ytf", pairs=path)
+    for trial in design.trials:
+        assert not frames(trial.test_sets) & frames(join([trial.train, trial.calibration_sets]))
+    assert listed or "neither train nor set the threshold" in design.departures[-1]
+
+
+def test_pairs_of_unknown_people_cannot_be_kept_from_training_and_say_so(tmp_path):
+    sets = people([3] * 16)
+    sets.subjects[:2] = ""
+    (path := tmp_path / "pairs.csv").write_text("first,second,same\n0,1,1\n0,3,0")
+    assert "training may see their people" in Design.of(sets, pairs=path).departures[-1]
+
+
 @pytest.mark.parametrize("protocol", ["honda", "ytc", "ytf", "cox-s2v", "kfold", "subject-kfold"])
 def test_the_seed_alone_decides_the_folds(protocol):
     def folds(seed):
@@ -216,6 +243,8 @@ def test_a_cap_takes_nested_random_frames_and_leaves_short_sets_alone():
         ([3, 3], {"protocol": "subject-kfold"}, "there are 2"),
         ([3, 3], {"protocol": "ytc", "pairs": "pairs.csv"}, "not ytc"),
         ([1, 1], {"protocol": "honda"}, "two sets or more"),
+        ([3, 3], {"protocol": "honda", "n_folds": 10**9}, "the limit is 1,000"),
+        ([3, 3], {"seed": 2**64}, "seed must be below"),
         ([1, 1], {}, "two sets or more"),
     ],
 )

@@ -124,6 +124,14 @@ def test_failures_are_recorded_and_tried_again(scripted, sfdl, clips, tmp_path):
     assert values(open_results(out).status) == ["done"] * 6
 
 
+def test_a_sweep_whose_cells_all_fail_says_so_instead_of_reporting(scripted, sfdl, clips, tmp_path):
+    file = tmp_path / "grid.toml"
+    file.write_text(f"""stores = ['{clips}']
+        method = {{ name = "scripted", set = {{ trouble = "raise", log = '{scripted.log}' }} }}""")
+    ran = sfdl("sweep", file, tmp_path / "out", "--report", tmp_path / "report.md")
+    assert ran.status == 1 and "3 cells: ZeroDivisionError" in ran.err
+
+
 def test_a_full_disk_ends_the_sweep_and_fails_no_cell(scripted, tmp_path):
     with pytest.raises(OSError, match="No space"):
         sweep(scripted({"trouble": ["disk"]}), tmp_path / "out")
@@ -159,9 +167,13 @@ def test_several_points_on_test_are_exploratory_but_conditions_are_not(scripted,
 
 
 def test_results_on_an_fsspec_url_hold_no_credentials(scripted):
-    url = f"memory://user:hunter2@{uuid4().hex}/out[1]"
-    cells = sweep(scripted({"pull": [0, 0.1]}), url)
-    assert open_results(url).identical(cells) and "hunter2" not in str(cells.to_dict())
+    place = f"memory://user:hunter2@{uuid4().hex}"
+    url, store = f"{place}/out[1]", f"{place}/clips.zarr"
+    simulate(store, subjects=3, frames=2, size=(8, 8))
+    cells = sweep(scripted({"pull": [0, 0.1]}, stores=[store]), url)
+    assert open_results(url).identical(cells)
+    saved = json.dumps(ResultsFolder(url).plans())
+    assert "clips.zarr" in saved and "hunter2" not in saved
     with pytest.raises(InputError) as refusal:
         open_results(f"{url}/elsewhere")
     assert "hunter2" not in str(refusal.value)
@@ -199,6 +211,8 @@ def test_csv_has_every_cell_and_no_formula(scripted, sfdl, clips, tmp_path):
     assert {line["method"] for line in lines} == {"'=1+1"}
     assert sfdl("sweep", file, tmp_path / "out", "--csv", tmp_path / "cells.csv").status == 0
 
+    twice = "--csv", tmp_path / "both.csv", "--report", tmp_path / "both.csv"
+    assert sfdl("sweep", file, tmp_path / "unused", *twice).status == 2
     (pairs := tmp_path / "pairs.csv").write_text("first,second\n")
     for other in (pairs, tmp_path):
         assert sfdl("sweep", file, tmp_path / "unused", "--csv", other).status == 2

@@ -39,6 +39,14 @@ def test_a_method_with_and_without_a_preset_gets_two_labels(tmp_path):
     assert [method.label for method in config.methods] == ["sfdl", "sfdl (paper)"]
 
 
+def test_choices_are_read_in_any_case(tmp_path):
+    text = 'select = "Inner"\n[[method]]\nname = "SFDL"\npreset = "Paper"'
+    config = read(tmp_path, STORES + text)
+    assert (
+        config.select and config.methods[0].name == "sfdl" and config.methods[0].preset == "paper"
+    )
+
+
 @given(st.integers(1, 20), st.integers(0, 99))
 def test_random_search_is_distinct_in_range_and_can_be_extended(samples, seed):
     grid = {"a": {"log": [0.01, 10]}, "b": ["x", "y"], "c": {"linear": [1, 4]}}
@@ -67,6 +75,7 @@ def test_random_search_is_distinct_in_range_and_can_be_extended(samples, seed):
         (STORES + "[[method]]", "needs a name"),
         (STORES, "no methods"),
         (METHOD, "no stores"),
+        ('stores = ["C:\\Users"]', "single quotes"),
         ("stores = [a.zarr]", "line 1"),
     ],
 )

@@ -102,6 +102,11 @@ def test_the_interval_covers_the_truth_when_people_recur_in_every_fold(by_fold, 
     assert 0.93 <= np.mean(covered) < 1
 
 
+def test_an_interval_ends_where_differences_do(run, report):
+    run([scripted("good"), scripted("hopeless", set={"pull": 1.0})], n_folds=2)
+    assert "[−100.00, " in report().column("people: Ranking", "Difference to first")[1]
+
+
 def test_equal_differences_give_no_interval():
     assert margin(np.array([0.3 - 0.2, 0.2 - 0.1]), np.arange(2), np.arange(2)) is None
 
@@ -124,7 +129,7 @@ def test_points_scored_on_test_are_never_ranked(run, report, suffix):
     assert [name.split()[0] for name in document.column("people: Ranking", "Method")] == ["plain"]
     points = "people: Every point of grid (exploratory)"
     assert document.column(points, "pull") == ["0.0", "0.4", "0.8"]
-    assert "no estimate" in document.text
+    assert "no estimate" in document.text and "not ranked: grid." in document.text
     assert not any("grid" in str(rows) for title, rows in document.tables.items())
 
 
