@@ -57,17 +57,16 @@ def _describe(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
     raise InputError(f"{shown} is not a store, a model or a results folder.")
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, between_numbers: str = ", ") -> str:
     if isinstance(value, dict):
-        entries = [f"{name}={_text(v)}" for name, v in value.items() if v is not None]
+        entries = [f"{k}={_text(v, 'x')}" for k, v in value.items() if v is not None]
     elif isinstance(value, list | tuple):
         entries = list(map(_text, value))
     else:
         return f"{value:.6g}" if isinstance(value, float) else printable(value)
-    many = len(entries) > 2 * _MOST_ENTRIES
-    return ", ".join(
-        [*entries[:_MOST_ENTRIES], f"... ({len(entries)} in all)"] if many else entries
-    )
+    if len(entries) > 2 * _MOST_ENTRIES:
+        entries[_MOST_ENTRIES:] = [f"... ({len(entries)} in all)"]
+    return (between_numbers if all(map(str.isdecimal, entries)) else ", ").join(entries)
 
 
 def _lines(value: Any) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.clips import Clip, Prepared, Unreadable
+from sfdl_dask.data.clips import Clip, Prepared, Unreadable, runs
 from sfdl_dask.data.parts import Part, StoredSet, out_of_sight, read_stored, write_part
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.records import read_group, write_group
@@ -24,19 +24,6 @@ FEWEST_FRAMES, BATCH_FRAMES, BATCH_FRAMES_TO_SEARCH = 512, 4096, 64
 BATCH_BYTES, WAVE_BYTES = 16 << 20, 64 << 20
 
 Receipt = dict[str, Any]
-
-
-def _runs(items: Iterable[Any], share: Callable[[Any], float]) -> Iterator[list[Any]]:
-    """Consecutive items, cut wherever their shares add up to one."""
-    run, total = [], 0.0
-    for item in items:
-        run.append(item)
-        total += share(item)
-        if total >= 1:
-            yield run
-            run, total = [], 0.0
-    if run:
-        yield run
 
 
 def _batch_frames(clips: Iterable[Clip], recipe: Recipe) -> int:
@@ -74,7 +61,7 @@ def in_batches(
             report("Reading sets", done, total, "" if total else f"{done} so far")
 
     running: list[Any] = []
-    for wave in _runs(_runs(clips, share_of_batch), share_of_wave):
+    for wave in runs(runs(clips, share_of_batch), share_of_wave):
         started = [(batch, task("ingest", work, batch, recipe, *args)) for batch in wave]
         persist(node for _, node in started)
         yield from finish(running if client else started)  # a cluster keeps one wave ahead

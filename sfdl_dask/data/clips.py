@@ -1,7 +1,7 @@
 """Sets as readers find them, before their frames are decoded."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,3 +103,16 @@ class Found:
     defaults: dict[str, Any] = field(default_factory=dict)
     experiment: Callable[[list[str]], Experiment] = lambda _: Experiment()
     ignored: list[str] = field(default_factory=list)
+
+
+def runs(items: Iterable[Any], share: Callable[[Any], float]) -> Iterator[list[Any]]:
+    """Consecutive items, cut wherever their shares add up to one."""
+    run, total = [], 0.0
+    for item in items:
+        run.append(item)
+        total += share(item)
+        if total >= 1:
+            yield run
+            run, total = [], 0.0
+    if run:
+        yield run

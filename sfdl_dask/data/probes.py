@@ -13,7 +13,7 @@ from sfdl_dask.data.clips import Clip, Request
 from sfdl_dask.data.files import IMAGES, Listing, listing, suffix
 from sfdl_dask.data.planning import check_like_crops, crop_choice, settled
 from sfdl_dask.data.readers.layouts import read_source
-from sfdl_dask.data.readers.manifest import MANIFEST
+from sfdl_dask.data.readers.manifest import has_manifest
 from sfdl_dask.data.readers.numpy_files import holds_many_sets
 from sfdl_dask.data.readers.tree import content_of
 from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
@@ -57,7 +57,7 @@ def _clips(location: Location, gallery: bool) -> tuple[list[Clip], dict[str, Any
     path, shown = expanded(location).absolute(), os.fspath(location)
     if not path.exists():
         raise InputError(f"{shown} does not exist.")
-    if path.is_dir() and MANIFEST not in (folder := listing(path)).others:
+    if path.is_dir() and not has_manifest(folder := listing(path)):
         return _folder_clips(folder, shown, gallery)
     if path.is_dir() or suffix(path.name) in _LISTS_OF_SETS or holds_many_sets(path):
         found = read_source(path, Request())

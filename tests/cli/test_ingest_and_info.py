@@ -21,7 +21,8 @@ def test_ingest_then_info(sfdl, tree, tmp_path):
     done = sfdl("ingest", tmp_path / "in", tmp_path / "s", "--size", "12x10", "--skip-bad")
     assert "4 sets of 2 subjects, 12 frames of 12x10" in done.out
     assert "ann/a/9.png" in done.err
-    assert "ann/a/9.png" in sfdl("info", tmp_path / "s").out
+    shown = sfdl("info", tmp_path / "s").out
+    assert "ann/a/9.png" in shown and "size=12x10," in shown
     facts = json.loads(sfdl("info", tmp_path / "s", "--json", "--check").out)
     assert (facts["sets"], facts["frames_by_shape"]) == (4, {"12x10": 12})
 

@@ -183,6 +183,9 @@ def test_a_gallery_of_photos_and_folders_leaves_nobody_out(tmp_path, loose):
 def test_a_folder_of_probes_is_read_by_its_manifest(tmp_path):
     for n in range(3):
         save(tmp_path / f"IMG_{n}.png", pattern(n))
+    with pytest.raises(InputError, match="Fill in"):
+        ingest(tmp_path, tmp_path / "s")
+    assert read_probes(tmp_path, {}).sizes.tolist() == [3]
     rows = "path,subject\nIMG_0.png,ann\nIMG_1.png,bob\nIMG_2.png,ann"
     (tmp_path / "manifest.csv").write_text(rows)
     for gallery in (False, True):

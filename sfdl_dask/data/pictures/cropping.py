@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sfdl_dask.data.clips import Prepared
+from sfdl_dask.data.clips import Prepared, runs
 from sfdl_dask.data.pictures.boxes import Box, cut, resized, shrinkage
 from sfdl_dask.data.pictures.detection import detect
 from sfdl_dask.data.pictures.tracking import THUMBNAIL, Origin, Point, Sighting, follow
@@ -15,7 +15,7 @@ from sfdl_dask.errors import InputError
 YTF_MARGIN = 2.2  # YTF's aligned frames show the face box enlarged by this
 OVERSAMPLING = 2  # a JPEG is decoded to at least this many pixels for each one stored
 _SEARCH_SIDE = 720
-_PENDING_PIXELS = 1 << 18  # resized together while they are still in the cache
+_CACHED_PIXELS = 1 << 18  # resized together while they are still in the cache
 
 
 @dataclass(slots=True)
@@ -43,14 +43,15 @@ def needs_a_choice(path: str, size: Size | None = None) -> InputError:
     )
 
 
-def _searches(recipe: Recipe, size: Size) -> bool:
-    return recipe.crop == "detect" or (recipe.crop == "auto" and is_scene(size, recipe.face_side))
+def _searches(recipe: Recipe, box: Box | None, size: Size) -> bool:
+    scene = recipe.crop == "auto" and is_scene(size, recipe.face_side)
+    return box is None and (recipe.crop == "detect" or scene)
 
 
 def allowed_shrink(recipe: Recipe, box: Box | None, size: Size) -> float:
     """By what factor a picture can be decoded smaller without changing its frame."""
     height, width = recipe.size or DETECTED_SIZE
-    if box is None and _searches(recipe, size):
+    if _searches(recipe, box, size):
         return min(size) / _SEARCH_SIDE
     face = (box.height, box.width) if box else size
     margin = YTF_MARGIN if recipe.crop == "central" else 1
@@ -88,33 +89,21 @@ def crop_faces(
     """One face from each picture that shows it. `start` is where it is at first, if known."""
     size = recipe.size or DETECTED_SIZE
     numbers: list[int] = []
-    blocks, pending, extents, pending_pixels = [], [], [], 0
-    known: list[int] = []
+    faces: dict[int, np.ndarray] = {}
     sightings: dict[int, Sighting] = {}
-    for position, picture in enumerate(pictures):
-        numbers.append(picture.number)
-        if picture.box is None and _searches(recipe, picture.size):
-            sightings[position] = _sighting(picture, recipe, size)
-            continue
-        known.append(position)
-        pending.append(patch := _known_face(picture, recipe, size))
-        extents.append(picture.size if patch is picture.pixels else patch.shape)
-        pending_pixels += patch.size
-        if pending_pixels > _PENDING_PIXELS:
-            blocks.append(resized(pending, size, extents))
-            pending, extents, pending_pixels = [], [], 0
-    frames = np.concatenate([*blocks, resized(pending, size, extents)])
-    if not sightings:
-        return Prepared(frames, numbers)
-
-    faces = dict(zip(known, frames, strict=True))
-    chosen = follow(list(sightings.values()), origin, start)
-    for (position, sighting), face in zip(sightings.items(), chosen, strict=True):
-        if face is not None:
-            faces[position] = sighting.faces[face]
-    kept = sorted(faces)
-    return Prepared(
-        np.array([faces[position] for position in kept], np.uint8),
-        [numbers[position] for position in kept],
-        without_face=len(numbers) - len(kept),
-    )
+    for run in runs(pictures, lambda picture: picture.pixels.size / _CACHED_PIXELS):
+        known, patches, extents = [], [], []
+        for picture in run:
+            numbers.append(picture.number)
+            if _searches(recipe, picture.box, picture.size):
+                sightings[picture.number] = _sighting(picture, recipe, size)
+            else:
+                known.append(picture.number)
+                patches.append(patch := _known_face(picture, recipe, size))
+                extents.append(picture.size if patch is picture.pixels else patch.shape)
+        faces.update(zip(known, resized(patches, size, extents), strict=True))
+    chosen = zip(sightings, follow(list(sightings.values()), origin, start), strict=True)
+    faces |= {number: sightings[number].faces[face] for number, face in chosen if face is not None}
+    kept = [number for number in numbers if number in faces]
+    frames = np.array([faces[number] for number in kept], np.uint8)
+    return Prepared(frames, kept, without_face=len(numbers) - len(kept))

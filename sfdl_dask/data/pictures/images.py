@@ -48,9 +48,12 @@ class Images(Content):
         return sum(map(len, self.contents or ()))
 
     def _names(self) -> list[str]:
-        if self.names is not None:
-            return self.names
-        return sorted(listing(Path(self.folder)).images, key=natural)
+        names = self.names
+        if names is None:
+            names = sorted(listing(Path(self.folder)).images, key=natural)
+        if not names:
+            raise Unreadable(self.folder, "the set is empty")
+        return names
 
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name}" if self.folder else name
@@ -73,15 +76,11 @@ class Images(Content):
         return [self.folder, files, self.boxes, self.start, self.origin]
 
     def frame_size(self) -> Size | None:
-        for name in self._names()[:1]:
-            path = self._path(name)
-            return decode(self._content(0, path), path, lambda _: 8)[1]
-        return None
+        path = self._path(self._names()[0])
+        return decode(self._content(0, path), path, lambda _: 8)[1]
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
         names, skipped = self._names(), []
-        if not names:
-            raise Unreadable(self.folder, "the set is empty")
         numbers = frame_numbers(names)
 
         def pictures() -> Iterator[Picture]:

@@ -53,8 +53,8 @@ def _labels(labels: Any) -> Any:
 
 
 def _read_file(path: Path, request: Request) -> Found:
-    kinds = [kind for kind, form in _OF_FILES.items() if re.fullmatch(form, path.name, re.I)]
-    kind = kinds[0] if kinds else request.layout
+    kinds = (kind for kind, form in _OF_FILES.items() if re.fullmatch(form, path.name, re.I))
+    kind = next(kinds, request.layout)
     fitting = {"mat": ("mat-features", "honda", "mobo", "ytc"), "ytf": ytf.FOLDERS}
     if kind not in _OF_FILES:
         raise InputError(

@@ -45,10 +45,7 @@ _COLUMNS = {
     "y": ("top", "box_y"),
     "width": ("w", "box_w", "box_width"),
     "height": ("h", "box_h", "box_height"),
-    **{
-        name: (other,)
-        for name, other in zip(_CORNERS, ("xmin", "ymin", "xmax", "ymax"), strict=True)
-    },
+    **{"x1": ("xmin",), "y1": ("ymin",), "x2": ("xmax",), "y2": ("ymax",)},
     **dict.fromkeys(_EYES, ()),
 }
 
@@ -62,11 +59,8 @@ class _Entry:
 
 
 def _box(row: Row) -> Box | None:
-    def numbers(columns: tuple[str, ...]) -> list[float]:
-        return list(map(row.number, columns))
-
     if any(row[column] for column in _EYES):
-        left_x, left_y, right_x, right_y = numbers(_EYES)
+        left_x, left_y, right_x, right_y = map(row.number, _EYES)
         box = Box.from_eyes((left_x, left_y), (right_x, right_y))
     else:
         if row["box"]:
@@ -75,9 +69,9 @@ def _box(row: Row) -> Box | None:
                 raise InputError(f"{row.place}: a box is 'x y width height'; got {row['box']!r}.")
             x, y, width, height = (number(cell, row.place) for cell in cells)
         elif row["x"] or row["y"]:
-            x, y, width, height = numbers(_SIZED)
+            x, y, width, height = map(row.number, _SIZED)
         elif any(row[column] for column in _CORNERS):
-            x, y, right, bottom = numbers(_CORNERS)
+            x, y, right, bottom = map(row.number, _CORNERS)
             width, height = right - x, bottom - y
         else:
             return None
@@ -182,6 +176,13 @@ def read_manifest(path: Path, beside: Sequence[Path] = ()) -> Found:
     used = {place for file, _ in seen for place in (file, *file.parents)} if beside else set()
     ignored = [str(place) for place in beside if place not in used]
     return Found("manifest", clips, {"crop": "boxes"} if boxed else {}, ignored=ignored)
+
+
+def has_manifest(folder: Listing) -> bool:
+    """Whether there is one that names subjects: a template may have been left unfilled."""
+    path = folder.path / MANIFEST
+    rows = path.exists() and read_table(path, _COLUMNS, ("path", "subject"), read_text(path))
+    return any(row["subject"] for row in rows or ())
 
 
 def read_flat_folder(folder: Listing) -> Found:

@@ -36,6 +36,8 @@ _BOXES = ".labeled_faces.txt"
 _PAIR_LIST = re.compile(r"meta_and_splits\.mat|.*splits.*\.txt", re.I)
 _DESCRIPTORS = re.compile(r"(aligned_)?video_(\d+)\.mat", re.I)
 
+Files = dict[str, bytes]  # by name: the content from an archive, or b"" for a file on disk
+
 
 @dataclass(frozen=True)
 class Descriptors(Content):
@@ -70,10 +72,7 @@ def _boxes(path: Path, content: bytes | None = None) -> dict[str, Box]:
     return boxes
 
 
-def _video(
-    folder: Path, files: dict[str, bytes], boxes: dict[str, Box] | None, ignored: list[str]
-) -> Clip:
-    """`files` holds each frame's bytes, or b"" for a file on disk."""
+def _video(folder: Path, files: Files, boxes: dict[str, Box] | None, ignored: list[str]) -> Clip:
     names, chosen = sorted(files, key=natural), None
     if boxes is not None:
         box = {name: boxes.get(f"{folder.name}/{name}".lower()) for name in names}
@@ -85,7 +84,7 @@ def _video(
     return Clip(f"{folder.parent.name}/{folder.name}", folder.parent.name, str(folder), images)
 
 
-def _descriptor_clips(person: Path, files: dict[str, bytes], layout: str) -> Iterator[Clip]:
+def _descriptor_clips(person: Path, files: Files, layout: str) -> Iterator[Clip]:
     """The aligned video's descriptors where both kinds are there."""
     matches = [m for name in sorted(files, reverse=True) if (m := _DESCRIPTORS.fullmatch(name))]
     variable = f"VID_DESCS_{layout.removeprefix('ytf-').upper()}"
