@@ -82,6 +82,8 @@ class Verification(Trial):
         probe, other = self.test_sets.names[self.pairs.sets.T]
         items = {"probe": probe, "other": other, "same": same, "score": scores}
         items["accepted"] = np.asarray(accepted)
+        subjects = self.test_sets.subjects.astype(str)
+        items["subject"], items["other_subject"] = subjects[self.pairs.sets.T]
         return Outcome(metrics, items, calibration_seconds=calibrating)
 
     def validation(self, rng: np.random.Generator) -> "Verification":

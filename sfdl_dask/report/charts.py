@@ -93,9 +93,8 @@ def draw(lines: Sequence[Line], x: Axis, y_title: str) -> str:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         if y_title.endswith("(%)"):
             low, high = axes.get_ylim()
-            axes.set_yticks(
-                [tick for tick in axes.get_yticks() if max(low, 0) <= tick <= min(high, 100)]
-            )
+            room = (min(high, 100) - max(low, 0)) / 25
+            axes.set_ylim(max(low, -room), min(high, 100 + room))
         image = io.BytesIO()
         figure.savefig(image, format="svg", transparent=True, metadata={"Date": None})
     return data_url("svg+xml", image.getvalue())

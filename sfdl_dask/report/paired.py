@@ -30,21 +30,32 @@ class Difference(NamedTuple):
 
 
 def _clustered(residuals: np.ndarray, clusters: np.ndarray) -> tuple[float, int]:
-    """The variance of a sum whose terms are independent only between clusters, and their number."""
-    sums = np.bincount(factorize(clusters)[0], residuals)
-    return float(sums @ sums) * len(sums) / max(1, len(sums) - 1), len(sums)
+    """The variance of a sum whose terms are independent unless they share a cluster.
+
+    Each term is in the one or two clusters of its row. Also gives the number of clusters.
+    """
+    first, second = np.sort(_numbered(clusters))[:, [0, -1]].T
+    count, two = second.max() + 1, first != second
+    sums = np.bincount(first, residuals, count) + np.bincount(second, residuals * two, count)
+    twice = np.bincount(_numbered(first * count + second), residuals * two)
+    return float(sums @ sums - twice @ twice) * count / max(1, count - 1), count
+
+
+def _numbered(values: np.ndarray) -> np.ndarray:
+    return factorize(values.ravel())[0].reshape(values.shape)
 
 
 def margin(gaps: np.ndarray, folds: np.ndarray, people: np.ndarray) -> float | None:
     """Half the 95% interval of the mean over folds of each fold's mean gap.
 
-    A fold's probes share a model, and a person's recur in many folds, so a t-test on the folds'
-    means is far too confident. This is the two-way clustered variance instead.
+    A fold's tests share a model, and a person's recur in many folds, so a t-test on the folds'
+    means is far too confident. This is the two-way clustered variance instead. `people` has one
+    entry for each probe, or two for each pair.
     """
-    folds, people = factorize(folds)[0], factorize(people)[0]
+    folds, people = _numbered(folds), _numbered(people).reshape(len(gaps), -1)
     sizes = np.bincount(folds)
     weights = 1 / (len(sizes) * sizes[folds])
-    residuals = weights * (gaps - weights @ gaps)
+    residuals, folds = weights * (gaps - weights @ gaps), folds[:, None]
     (by_fold, n_folds), (by_person, n_people), (by_both, _) = (
         _clustered(residuals, clusters) for clusters in (folds, people, people * len(sizes) + folds)
     )
@@ -55,10 +66,17 @@ def margin(gaps: np.ndarray, folds: np.ndarray, people: np.ndarray) -> float | N
     return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
 
 
+def _people_of_pairs(row: Row) -> np.ndarray:
+    """Shaped (folds, pairs, 2). A set whose subject was not recorded stands for its person."""
+    sets = np.dstack([row.values("probe"), row.values("other")])
+    subjects = np.dstack([row.values("subject"), row.values("other_subject")])
+    return np.where(subjects == "", sets, subjects) if subjects.size else sets
+
+
 def outcomes(row: Row, folds: list[int]) -> tuple[np.ndarray, ...]:
     """For each test in these folds: 1 if it is right, its fold, and whom it tests."""
     if row.summary["task"] == "verification":
-        same, people = row.values("same"), row.values("probe")
+        same, people = row.values("same"), _people_of_pairs(row)
         tested, right = same >= 0, row.values("accepted") == same
     else:
         rank, people = row.values("rank"), row.values("subject")

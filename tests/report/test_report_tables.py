@@ -102,6 +102,25 @@ def test_the_interval_covers_the_truth_when_people_recur_in_every_fold(by_fold, 
     assert 0.93 <= np.mean(covered) < 1
 
 
+@pytest.mark.parametrize("n_folds", [1, 10])
+def test_the_interval_covers_the_truth_when_people_recur_in_many_pairs(n_folds):
+    rng, pairs = np.random.default_rng(0), np.column_stack(np.triu_indices(30))
+    folds, covered = np.arange(len(pairs)) % n_folds, []
+    for _ in range(500):
+        gaps = rng.normal(0, 0.5, 30)[pairs].sum(axis=1) + rng.standard_normal(len(pairs))
+        covered.append(abs(gaps.mean()) < margin(gaps, folds, pairs))
+    assert 0.91 <= np.mean(covered) < 1
+
+
+def test_a_pair_counts_for_both_its_people_or_else_for_both_its_sets(run, tmp_path):
+    cell = run(METHODS[:1], protocol="ytf", folds=[0]).isel(cell=0)
+    (row,) = read_experiments([tmp_path / "results"])[0].rows
+    people = outcomes(row, [0])[2]
+    assert (people[:, 0] == people[:, 1]).tolist() == cell.same.values.tolist()
+    del row.columns["subject"], row.columns["other_subject"]
+    assert outcomes(row, [0])[2].tolist() == np.column_stack([cell.probe, cell.other]).tolist()
+
+
 def test_an_interval_ends_where_differences_do(run, report):
     run([scripted("good"), scripted("hopeless", set={"pull": 1.0})], n_folds=2)
     assert "[−100.00, " in report().column("people: Ranking", "Difference to first")[1]
