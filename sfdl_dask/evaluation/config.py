@@ -1,13 +1,11 @@
 """Sweep files. docs/sweeps.md describes them."""
 
 import os
-import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from inspect import signature
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from sfdl_dask.errors import InputError, unknown
@@ -16,7 +14,7 @@ from sfdl_dask.evaluation.grid import fixed_values, points
 from sfdl_dask.evaluation.values import listed
 from sfdl_dask.methods.parameters import choice, whole
 from sfdl_dask.methods.registry import build
-from sfdl_dask.runtime.storage import Location, expanded, locate
+from sfdl_dask.runtime.storage import Location, expanded, locate, read_toml
 
 _CONDITIONS = ("noise", "max_frames", "scoring", "far")
 _KEYS = (
@@ -52,7 +50,7 @@ def read_config(
 ) -> Config:
     """`stores` replaces the file's. Other paths are relative to the file."""
     path = None if isinstance(config, Mapping) else expanded(config).absolute()
-    table = _load(path) if path else _table("The sweep", config)
+    table = read_toml(path) if path else _table("The sweep", config)
     _check_keys("key", table, _KEYS)
 
     def beside(key: str, location: Any) -> str:
@@ -90,14 +88,6 @@ def read_config(
         design={**design, "seed": seed},
         source=str(path) if path else None,
     )
-
-
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        hint = " Write paths with /, or in single quotes." * (b"\\" in path.read_bytes())
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.{hint}") from error
 
 
 def _filled(key: str, value: Any) -> list[Any]:

@@ -196,20 +196,13 @@ class SparseHulls(Geometry):
 
 
 @dataclass(frozen=True)
-class Dictionaries(Geometry):
-    """An orthonormal basis of all the partitions' atoms, and then each partition's frames."""
+class Partitions(Geometry):
+    """An empty basis, and then each partition's frames: all that DFRV needs of a probe."""
 
     n_partitions: int
-    n_atoms: int
-    n_nonzero: int
-    max_iter: int
-
-    kept_share = 1.1
 
     def summarize(self, rows: np.ndarray) -> Summary:
-        pieces = [rows[members] for members in patches.partitions(rows, self.n_partitions)]
-        atoms = [learn_atoms(p, self.n_atoms, self.n_nonzero, self.max_iter) for p in pieces]
-        return [angles.principal_axes(np.concatenate(atoms))[0], *pieces]
+        return [rows[:0], *(rows[own] for own in patches.partitions(rows, self.n_partitions))]
 
     def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
         """The least residual of each left partition's frames in each right basis, or NaN."""
@@ -220,6 +213,22 @@ class Dictionaries(Geometry):
             missed = squared_lengths(frames)[:, None] - captured_energy(frames, *bases)
             place[:, : len(pieces)] = np.minimum.reduceat(missed, angles.starts(pieces)[:-1]).T
         return np.sqrt(np.maximum(squared, 0))
+
+
+@dataclass(frozen=True)
+class Dictionaries(Partitions):
+    """The same, with an orthonormal basis of all the partitions' atoms."""
+
+    n_atoms: int
+    n_nonzero: int
+    max_iter: int
+
+    kept_share = 1.1
+
+    def summarize(self, rows: np.ndarray) -> Summary:
+        _, *pieces = super().summarize(rows)
+        atoms = [learn_atoms(p, self.n_atoms, self.n_nonzero, self.max_iter) for p in pieces]
+        return [angles.principal_axes(np.concatenate(atoms))[0], *pieces]
 
     def similarity(self, left: Summaries, right: Summaries) -> np.ndarray:
         forth, back = (np.nanmin(self.compare(*s), axis=2) for s in ((left, right), (right, left)))

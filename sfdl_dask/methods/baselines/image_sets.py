@@ -78,10 +78,10 @@ class SetMethod(Identifier):
     def _parts(self) -> tuple[Features, Geometry]:
         return Features(**self.fitted["features"]), self._fitted_geometry()
 
-    def _against_gallery(self, sets: Sets) -> np.ndarray:
-        features, geometry = self._parts()
+    def _against_gallery(self, sets: Any, geometry: Geometry | None = None) -> np.ndarray:
+        features, geometry = self._parts()[0], geometry or self._fitted_geometry()
         gallery = blocks(Gallery.of(self.fitted).summaries, geometry)
-        return all_pairs(geometry.compare, summarized(sets, features, geometry), gallery)
+        return all_pairs(geometry.compare, summarized(as_sets(sets), features, geometry), gallery)
 
     def _best_of_each_subject(self, scores: np.ndarray) -> np.ndarray:
         best = np.full((len(self.classes_), len(scores)), -np.inf)
@@ -90,7 +90,7 @@ class SetMethod(Identifier):
 
     def decision_function(self, probes: Any) -> np.ndarray:
         """Each probe's score against the closest training set of each subject."""
-        return self._best_of_each_subject(self._against_gallery(as_sets(probes)))
+        return self._best_of_each_subject(self._against_gallery(probes))
 
     def match(self, gallery: Any, probes: Any) -> np.ndarray:
         """Scores shaped (probes, gallery), for people whom training need not have seen."""
@@ -131,7 +131,7 @@ class KernelMethod(HalvingMethod):
         )
 
     def _points(self, sets: Any) -> np.ndarray:
-        compared = self._against_gallery(as_sets(sets))
+        compared = self._against_gallery(sets)
         with one_blas_thread():
             return self._embed(self.fitted, compared)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.baselines import covariances, geometries, kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
@@ -139,7 +139,8 @@ class DFRV(SetMethod):
 
     def decision_function(self, probes: Any) -> np.ndarray:
         """The votes of the probe's partitions, less half their mean residual, which breaks ties."""
-        residuals = self._against_gallery(as_sets(probes))
+        geometry = geometries.Partitions(self.fitted["geometry"]["n_partitions"])
+        residuals = self._against_gallery(probes, geometry)
         votes = (residuals == residuals.min(axis=1, keepdims=True)).sum(axis=2)
         return votes - np.nanmean(residuals, axis=2) / 2
 
