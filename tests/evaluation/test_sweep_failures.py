@@ -6,17 +6,20 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 from uuid import uuid4
 
 import dask
 import fsspec
 import pytest
+from distributed import KilledWorker
 from scripted_methods import Scripted
 
 from sfdl_dask import open_results, sweep
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation import steps
 from sfdl_dask.runtime.cluster import local_cluster
+from sfdl_dask.runtime.resources import Cost
 
 # Checkpoints after every iteration let the fits be short.
 COMMAND = """
@@ -158,3 +161,38 @@ def test_a_lost_scheduler_fails_no_cell(scripted, client, tmp_path, monkeypatch)
     with pytest.raises(RuntimeError, match="whatever"):
         sweep(scripted({}, folds=[0]), tmp_path / "out")
     assert open_results(tmp_path / "out").status.item() == "missing"
+
+
+def test_cells_under_which_workers_keep_dying_stay_missing(scripted, client, tmp_path, monkeypatch):
+    def lost(_):
+        raise KilledWorker("task", SimpleNamespace(address="a worker"), 3)
+
+    for driver in ("sfdl_dask.evaluation.execution", "scripted_methods"):
+        monkeypatch.setattr(f"{driver}.compute", lost)
+    with pytest.raises(Interrupted):
+        sweep(scripted({}), tmp_path / "out")
+    assert open_results(tmp_path / "out").missing == 3
+
+
+def test_a_fit_too_large_for_the_machine_fails_alone_before_it_starts(
+    scripted, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Scripted, "cost", lambda self, _: Cost(0.01, 1e18 * self.pull))
+    cells = sweep(scripted({"pull": [0, 0.5]}, folds=[0]), tmp_path / "out")
+    assert cells.status.values.tolist() == ["done", "failed"] and "GB" in cells.error[1].item()
+    assert len(scripted.events("iteration")) == 1
+
+
+def test_a_damaged_checkpoint_is_dropped_and_the_fit_starts_again(clips, tmp_path, monkeypatch):
+    file, out = write_sweep(tmp_path, clips, "max_iter = [4]", folds="[0]"), tmp_path / "out"
+    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+
+    def stop(_, done, *__):
+        if done == 3:
+            raise Interrupted
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr("sfdl_dask.methods.sfdl.solver.report", stop)
+        sweep(file, out)
+    next(out.glob("checkpoints/**/*.npz")).write_bytes(b"")
+    assert same_figures(sweep(file, out), sweep(file, tmp_path / "undisturbed"))
