@@ -1,6 +1,6 @@
 """Every command and every estimator, through Python and the command line, on simulated clips.
 
-    python benchmarks/interfaces.py [start] [commands] [estimators] [dask] [--subjects N] [--frames N]
+    python benchmarks/interfaces.py [start] [commands] [estimators] [dask] [--subjects N]
 
 Python times are of a call in a process that has made it before. A command's floor is that call
 plus a process that only imports the libraries. The peer is scikit-learn's PCA and LDA on the same
@@ -173,11 +173,14 @@ def estimators():
     header("Estimator", *(f"{size}: {way} s" for size in SIZES for way in ("Python", "command")))
     floors = [seconds(partial(peer_evaluate, size)) for size in SIZES]
     row("peer; the libraries' imports", *(s for f in floors for s in (f, imports(EVALUATING))))
+    for ending in ("", ".stills"):
+        api.simulate(f"long{ending}", subjects=4, clips=2, frames=40, splits=1, stills=bool(ending))
     for name, preset in [("sfdl", "paper"), ("sda", "paper"), *((name, None) for name in METHODS)]:
         estimator, figures = build(name, preset), []
         ending = "" if hasattr(estimator, "decision_function") else ".stills"
         options = f"--method {name}" + (f" --preset {preset}" if preset else "")
-        api.evaluate(estimator, f"tiny{ending}")
+        for warm_up in ("tiny", "long"):  # each reaches kernels that the other does not
+            api.evaluate(estimator, warm_up + ending)
         for store in (size + ending for size in SIZES):
             figures.append(seconds(partial(api.evaluate, estimator, store)))
             emptied(f"{store}.descriptors")

@@ -25,8 +25,6 @@ def running(
     cluster: Path | None = None,
     time_limit: str | None = None,
 ) -> Iterator[None]:
-    if sum(option is not None for option in (workers, scheduler, cluster)) > 1:
-        raise InputError("Give only one of --workers, --scheduler and --cluster.")
     seconds = None if time_limit is None else parse_time_limit(time_limit)
     with interruptible(seconds), connect(workers, scheduler, cluster), progress_bars():
         collect_as_usual()

@@ -114,7 +114,7 @@ def _compile_scoring(model: Any, sets: "Sets") -> None:
     from sfdl_dask.data.views import thinned
     from sfdl_dask.runtime.tasks import inline
 
-    probe = thinned(sets.take([sets.sizes.argmax()]), 4)
+    probe = thinned(sets.take([int(sets.sizes.argmax())]), 32)
     with inline():
         if hasattr(model, "decision_function"):
             model.decision_function(probe)

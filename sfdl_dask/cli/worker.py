@@ -29,5 +29,5 @@ def worker(
     from sfdl_dask.runtime.cluster.servers import serve_workers
 
     count = workers or CPU_COUNT
-    shared = MEMORY_LIMIT if memory is None else parse_memory("--memory", memory, count)
+    shared = MEMORY_LIMIT if memory is None else parse_memory("--memory", memory)
     serve_workers(address, count, shared, interface, tls)

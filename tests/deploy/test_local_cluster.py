@@ -106,6 +106,12 @@ def test_dask_shows_the_steps_by_name(client, store):
     assert {"A-step", "D-step", "W-step"} <= {key_split(task["key"]) for task in stream.data}
 
 
+def test_workers_that_the_memory_cannot_hold_are_refused(monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 400_000_000)
+    with pytest.raises(InputError, match="shared by 2 worker"), connect(workers=2):
+        pass
+
+
 def test_the_dashboard_takes_a_port(monkeypatch):
     monkeypatch.setenv("SFDL_DASHBOARD", "0.0.0.0:8787")
     with pytest.raises(InputError, match="takes a port"), connect(workers=1):

@@ -202,7 +202,7 @@ def test_an_unreachable_scheduler_is_bad_input(sfdl, store, tmp_path, impatient)
             assert cause in ran.err and ran.err.count("\n") == 1
 
 
-@pytest.mark.parametrize("address", ["http://127.0.0.1:1", "127.0.0.1:x", "127.0.0.1:99999", " "])
+@pytest.mark.parametrize("address", ["http://127.0.0.1:1", "127.0.0.1:x", "127.0.0.1:99999", ""])
 def test_a_malformed_address_is_refused(address):
     with pytest.raises(InputError, match="is like tls://"), connect(scheduler=address):
         pass

@@ -1,8 +1,10 @@
 """Training is disturbed on real processes, and must end with the undisturbed model."""
 
+import asyncio
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -103,6 +105,20 @@ def test_workers_join_and_leave(store, assert_undisturbed):
     assert seen == [3, 1]
 
 
+def test_a_call_that_begins_as_its_peer_leaves_is_given_up(client):
+    async def call(address, dask_worker):
+        dask_worker.stream_handlers["remove-worker"](worker=address, stimulus_id="test")
+        try:
+            await asyncio.wait_for(dask_worker.rpc.connect(address), 10)
+        except OSError as error:  # a timeout is one too
+            return str(error)
+
+    with socket.socket() as gone:
+        gone.bind(("127.0.0.1", 0))
+        errors = client.run(call, f"tcp://127.0.0.1:{gone.getsockname()[1]}")
+    assert set(errors.values()) == {"Address removed."}
+
+
 def test_a_fit_that_cannot_fit_is_refused_before_it_starts():
     frames = [np.zeros((250_000, 2, 2), np.uint8)] * 2
     with local_cluster(1, "1GB"), pytest.raises(InputError, match=r"needs about .* 1\.0 GB"):
@@ -161,7 +177,7 @@ solver.report = report
 
 DIE_IN = """
 from sfdl_dask.runtime import checkpoints
-from sfdl_dask.methods import persistence
+from sfdl_dask.data import records
 write = {writer}
 def dying(url, *rest):
     if {when}:
@@ -244,7 +260,7 @@ def test_a_kill_in_the_middle_of_a_checkpoint(command, assert_resumes):
 def test_a_kill_in_the_middle_of_a_save(old_model, store, command, assert_resumes):
     if old_model:
         SFDL.paper(max_iter=0).fit(store).save(command[2])
-    trap = DIE_IN.format(writer="persistence.write_group", when="'method' in rest[0]")
+    trap = DIE_IN.format(writer="records.write_group", when="'method' in rest[0]")
     with training([*command, "--overwrite"], trap) as process:
         assert process.wait() == -signal.SIGKILL
     if old_model:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster.checks import SchedulerLost, explained
 from sfdl_dask.runtime.cluster.launch import warm_up
 from sfdl_dask.runtime.stopping import uninterrupted
@@ -26,8 +27,9 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
 
     from sfdl_dask.runtime.cluster import settings as shared
     from sfdl_dask.runtime.cluster.worker import kill_workers, nanny_options
+    from sfdl_dask.runtime.resources import memory_for_each
 
-    limit = MEMORY_LIMIT // max(workers, 1) if memory_limit == "auto" else memory_limit
+    limit = memory_for_each(workers, MEMORY_LIMIT) if memory_limit == "auto" else memory_limit
     with shared.settings(), shared.quiet() as level, ExitStack() as stack:
         with uninterrupted():
             cluster = LocalCluster(
@@ -52,9 +54,11 @@ def connect(
 ) -> Iterator["Client | None"]:
     """The client that the options ask for, or None for local threads."""
     route: AbstractContextManager[Client]
+    if sum(option is not None for option in (workers, scheduler, cluster)) > 1:
+        raise InputError("Give only one of --workers, --scheduler and --cluster.")
     if workers:
         route = local_cluster(workers)
-    elif scheduler:
+    elif scheduler is not None:  # an empty one, as from an unset variable, is refused
         from sfdl_dask.runtime.cluster.join import join
 
         route = join(scheduler)

@@ -11,7 +11,7 @@ from typing import Any
 from dask.utils import parse_bytes
 
 from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.runtime.resources import PROCESS_MEMORY
+from sfdl_dask.runtime.resources import memory_for_each
 from sfdl_dask.runtime.stopping import seconds_in
 from sfdl_dask.runtime.storage import expanded, read_toml
 
@@ -33,15 +33,10 @@ class SlurmJobs:
     directives: tuple[str, ...] = ()
 
 
-def parse_memory(name: str, value: Any, workers: int) -> int:
+def parse_memory(name: str, value: Any) -> int:
     """Bytes. A bare number is refused: Slurm would read megabytes, and Dask bytes."""
     if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?[mgt](i?b)?", value.strip().lower()):
-        if (amount := parse_bytes(value.strip())) >= workers * PROCESS_MEMORY:
-            return amount
-        raise InputError(
-            f"{name} is shared by {workers} worker(s), and each needs more than "
-            f"{PROCESS_MEMORY / 1e6:.0f} MB; got {value!r}."
-        )
+        return parse_bytes(value.strip())
     raise InputError(f'{name} takes an amount with its unit, such as "16GB"; got {value!r}.')
 
 
@@ -107,5 +102,6 @@ def _checked(given: dict[str, Any], base: Path) -> SlurmJobs:
         **dict.fromkeys(("folder", "tls"), partial(_folder, base=base)),
     }
     values = {key: read(key, given[key]) for key, read in readers.items() if key in given}
-    memory = parse_memory("memory", given["memory"], values["cores"])
+    memory = parse_memory("memory", given["memory"])
+    memory_for_each(values["cores"], memory)
     return SlurmJobs(memory=memory, walltime=_walltime(given["walltime"]), **values)

@@ -15,6 +15,7 @@ from sfdl_dask.runtime.cluster.join import check_reachable, patience, resolve
 from sfdl_dask.runtime.cluster.settings import LOOPBACK, host_address, scheduler_options, settings
 from sfdl_dask.runtime.cluster.tls import read_certificates
 from sfdl_dask.runtime.cluster.worker import keep_secrets_out_of_logs, kill_workers, nanny_options
+from sfdl_dask.runtime.resources import memory_for_each
 from sfdl_dask.runtime.stopping import STOP_SIGNALS
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ def serve_workers(
     address: str, workers: int, memory: int, interface: str | None, tls: Path | None
 ) -> None:
     """Workers that share `memory` bytes, each restarted if it dies, until their scheduler goes."""
+    limit = memory_for_each(workers, memory)
     address, security = resolve(address, tls)
     host = host_address(interface) if interface else None
     on_loopback = {get_address_host(address), host} <= {LOOPBACK, "localhost", None}
@@ -81,7 +83,7 @@ def serve_workers(
         listen = host or get_ip(get_address_host(address))  # the side that faces the scheduler
         nannies = [
             Nanny(
-                address, host=listen, security=security, nthreads=1, memory_limit=memory // workers,
+                address, host=listen, security=security, nthreads=1, memory_limit=limit,
                 death_timeout=max(seconds, _WORKER_PATIENCE), dashboard=False,
                 dashboard_address=f"{LOOPBACK}:0", **nanny_options(),
             )

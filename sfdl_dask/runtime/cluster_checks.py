@@ -1,1 +1,0 @@
-from sfdl_dask.runtime.cluster.checks import ClusterError as ClusterError
