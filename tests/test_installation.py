@@ -16,7 +16,7 @@ import pytest
 from media import faces, save, scene, write_video
 
 ROOT = Path(__file__).parents[1]
-NOBODY = 65534
+ORDINARY = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")]
 
@@ -60,16 +60,20 @@ def test_an_ordinary_user_works_with_a_read_only_install(python, route, place):
         source = next(place.glob("*.whl")).as_uri()
     uv("venv", "--no-project", "--python", python, env)
 
+    try:
+        subprocess.run([env / "bin/python", "--version"], **ORDINARY)
+    except PermissionError:
+        pytest.skip(f"needs a Python {python} that other users may run")
+
     def install(extras):
         set_folder_modes(env, 0o755)
         uv("pip", "install", "--compile-bytecode", "-p", env, f"sfdl_dask{extras} @ {source}")
         set_folder_modes(env, 0o555)
 
     def sfdl(*args, status=0):
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
         ran = subprocess.run(
             [env / "bin/sfdl", *args], cwd=home, env={"HOME": str(home), "PATH": os.defpath},
-            capture_output=True, text=True, **user,
+            capture_output=True, text=True, **ORDINARY,
         )  # fmt: skip
         assert ran.returncode == status, ran.stderr
         assert "Traceback" not in ran.stderr and "Warning" not in ran.stderr, ran.stderr

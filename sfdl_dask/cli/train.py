@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from sfdl_dask.cli import options
 from sfdl_dask.cli.evaluate import PairList, Protocol, TrainSubjects
-from sfdl_dask.cli.output import print_json
+from sfdl_dask.cli.output import note, print_json
 from sfdl_dask.cli.running import running
 from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError, printable
@@ -82,6 +82,9 @@ def train(
     if pair_far is not None and not isinstance(trial, Verification):
         calibration.check_calibration(sets, pair_far, seed)
 
+    if workers and not (scheduler or cluster) and estimator.cost(sets).is_small:
+        note("This fit is quicker than starting workers, so it runs on threads.")
+        workers = None
     folder = checkpoint or f"{locate(model)}.checkpoint"
     with (
         running(workers, scheduler, cluster, time_limit),

@@ -195,9 +195,10 @@ def test_the_dockerfile(tmp_path, store):
         run = (*buildah, "run", *lent, f"-v={store}:/data/faces.zarr:ro", container, "--")
         trained = host.run(
             *run, *image["Entrypoint"], "train", "faces.zarr", "/tmp/model.zarr", "--workers", 1,
-            "--preset", "paper", "--set", "n_atoms=3", "--set", "max_iter=1", seconds=600,
+            "--preset", "paper", "--set", "n_atoms=3", "--set", "max_iter=5000", "--set", "tol=0.1",
+            seconds=600,
         )  # fmt: skip
-        assert "trained on 24 sets" in trained.out
+        assert "trained on 24 sets" in trained.out and "threads" not in trained.err
         host.run(*run, *image["Entrypoint"], "certificates", "/tmp/certs")
     finally:
         host.stop()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 from sklearn.linear_model import LassoLars
 
 from sfdl_dask import InputError, sparse_code
@@ -19,6 +20,7 @@ def test_codes_equal_least_angle_regression():
     expected = LassoLars(alpha=2 / 30, fit_intercept=False).fit(D.T, Y.T).coef_
     assert 5 < np.count_nonzero(expected) / 20 < 30
     np.testing.assert_allclose(sparse_code(Y, D, 2).toarray(), expected, atol=3e-3)
+    np.testing.assert_allclose(sparse_code(Y, csr_array(D), 2).toarray(), expected, atol=3e-3)
 
 
 @given(
@@ -50,6 +52,7 @@ def test_rows_keep_their_order_across_tasks(client):
     ("Y", "D", "alpha", "message"),
     [
         (np.ones((2, 3)), np.ones((4, 5)), 1, "3 values"),
+        ([[1, 2, 3], [4]], np.ones((4, 3)), 1, "Y's rows differ"),
         (np.ones(3), np.ones((4, 3)), 1, "Y must be a matrix"),
         (np.ones((2, 3)), np.full((4, 3), np.inf), 1, "D holds NaN"),
         (np.full((2, 3), -1e20), np.ones((4, 3)), 1, "Y's largest value"),

@@ -167,6 +167,8 @@ def wait_until(condition, seconds=60):
 
 
 PAUSE_AT_3 = """
+from sfdl_dask.runtime import resources
+resources.SMALL_SECONDS = 0
 from sfdl_dask.methods.sfdl import solver
 def report(label, done, *rest):
     if done == 3:
@@ -235,7 +237,7 @@ def test_a_stopped_client_takes_its_workers_along_and_resumes(blow, command, ass
         else:
             process.send_signal(getattr(signal, blow))
         errors = process.communicate(timeout=30)[1]
-    assert len(children) >= 2
+    assert len(children) == 4  # the workers, their fork server and Python's resource tracker
     wait_until(lambda: all(map(is_gone, children)), 20)
     if blow != "SIGKILL":
         assert process.returncode == 75 and "Traceback" not in errors, errors
