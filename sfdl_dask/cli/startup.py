@@ -12,7 +12,7 @@ _USUAL = gc.get_threshold()
 
 def collect_rarely() -> None:
     """For the start of the process, while libraries make many objects that never die."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 
