@@ -30,6 +30,7 @@ ABLATIONS = {
     "W fixed (`joint=False`)": {"joint": False},
     "Eq. 7 in place of the margin (`code_sparsity=0.05`)": {"code_sparsity": 0.05},
     "No whitening (`whitening=0`)": {"whitening": 0},
+    "Half the filters, and no cells (`descriptor='texture'`)": {"descriptor": "texture"},
     "Pixels (`descriptor='pixels'`)": {"descriptor": "pixels"},
 }
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.ingest import Cropped, Detect, Detector
 from sfdl_dask.cli.output import note, print_json, printable
 from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,8 +50,7 @@ def enroll(
     as_json: options.Json = False,
 ) -> None:
     """Add people to a model, or remove them, without training it again."""
-    from functools import partial
-
+    import_scikit_learn()
     from sfdl_dask.data.probes import read_probes
     from sfdl_dask.evaluation.open_set import calibrate_on_strangers
     from sfdl_dask.methods.persistence import check_destination, describe_model, load_model

@@ -99,9 +99,7 @@ def _held_out(model: Any, sets: Sets, far: float, seed: int) -> Iterator[tuple[A
 
 
 def _labelled(sets: Any, labels: Any, scenario: Any, far: float) -> Sets:
-    given = as_sets(sets, labels, scenario)
-    if "" in (named := given.subjects.tolist()):
-        raise InputError(f"Set {given.names[named.index('')]} has no subject.")
+    given = as_sets(sets, labels, scenario).labelled()
     check_rate(given, far)
     return given
 

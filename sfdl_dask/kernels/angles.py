@@ -1,11 +1,12 @@
 """Subspaces of sets of rows, and the angles between them."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.kernels.subspaces import directions_of_rows
 
 Matrices = Sequence[np.ndarray]
@@ -14,14 +15,9 @@ _NEGLIGIBLE = 1e-10  # of a unit row's energy: what centring leaves of equal row
 _AT_ONCE, _ROWS_AT_ONCE = 64, 1024
 
 
-def starts(parts: Sequence[Sized]) -> np.ndarray:
-    """Where each part begins once they are stacked, and where the last ends."""
-    return np.cumsum([0, *map(len, parts)])
-
-
 def cross_products(left: Matrices, right: Matrices) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every row of `left` times every row of `right`, and where each side's matrices start."""
-    return np.concatenate(left) @ np.concatenate(right).T, starts(left), starts(right)
+    return np.concatenate(left) @ np.concatenate(right).T, starts_of(left), starts_of(right)
 
 
 def principal_axes(
@@ -97,7 +93,7 @@ def _products_by_rows(left: Matrices, right: Matrices) -> np.ndarray:
 
 def _membership(parts: Matrices) -> csr_array:
     """(parts, rows): 1 where the row belongs to the part."""
-    bounds = starts(parts)
+    bounds = starts_of(parts)
     ones = np.ones(bounds[-1], np.float32)
     return csr_array((ones, np.arange(bounds[-1]), bounds), shape=(len(parts), bounds[-1]))
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sfdl_dask.kernels.angles import Matrices, centred_axes, cross_products, starts
+from sfdl_dask.kernels.angles import Matrices, centred_axes, cross_products
 from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.quadratic import (
     NOISE,
@@ -21,6 +21,7 @@ from sfdl_dask.kernels.quadratic import (
     solve_factored,
     worst_violator,
 )
+from sfdl_dask.kernels.ragged import starts_of
 
 _PARALLEL = 1e-5  # squared sine below which a direction lies in both flats
 _SUM_WEIGHT = 1e3  # holds convex weights' sums at 1; what is left changes a distance by 1e-8
@@ -250,6 +251,6 @@ def sparse_distances(
     for side in (left, right):
         hulls, frames = zip(*side, strict=True)
         flats.append(hulls)
-        own.append((starts(frames), _own_products(frames, frames), _own_products(hulls, frames)))
+        own.append((starts_of(frames), _own_products(frames, frames), _own_products(hulls, frames)))
     heights = _heights(flats[0])[:, None] + _heights(flats[1])
     return _sparse_distances(*cross_products(*flats), heights, *own, weight, sparsity)

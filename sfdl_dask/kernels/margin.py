@@ -8,6 +8,7 @@ negative code, since centred rows of different people can lie on one line.
 import numpy as np
 
 from sfdl_dask.kernels.jit import kernel
+from sfdl_dask.kernels.subspaces import directions_of_rows
 
 _TILE = 256
 
@@ -21,10 +22,10 @@ def _energy(codes: np.ndarray) -> np.float32:
     return total
 
 
-def energies(rows: np.ndarray, atoms: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """(rows, subjects): E_p of each row. Subject p owns `atoms[starts[p]:starts[p + 1]]`."""
-    codes, owning = rows @ atoms.T, np.diff(starts) > 0
-    firsts, found = starts[:-1][owning], np.zeros((len(rows), len(owning)), np.float32)
+def energies(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """(rows, subjects): E_p, from the columns `starts[p]:starts[p + 1]`. Overwrites `codes`."""
+    owning = np.diff(starts) > 0
+    firsts, found = starts[:-1][owning], np.zeros((len(codes), len(owning)), np.float32)
     codes[:, firsts] = np.maximum(codes[:, firsts], 0)
     found[:, owning] = np.add.reduceat(np.square(codes, out=codes), firsts, axis=1)
     return found
@@ -84,11 +85,14 @@ def oriented(basis: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return np.sign(turn[0] @ along) * turn @ basis
 
 
-def flattened(rows: np.ndarray) -> np.ndarray:
+def flattened(rows: np.ndarray, width: int | None = None) -> np.ndarray:
     """A set's rows, changed least so that their scatter becomes its square root, at trace 1.
 
-    A view that a clip repeats then counts for less against a view that it shows once.
+    A view that a clip repeats then counts for less against a view that it shows once. Columns past
+    `width` take no part in the scatter, and are mixed as the others are.
     """
-    left, lengths, right = np.linalg.svd(rows, full_matrices=False)
-    lengths = np.where(lengths > 1e-4 * lengths[0], lengths, 0)
-    return (left * np.sqrt(lengths / (lengths.sum() or 1))) @ right
+    squares, left = directions_of_rows(rows[:, :width].T)
+    kept = squares > 1e-8 * squares.max(initial=0)
+    lengths, left = np.sqrt(squares[kept]), left[kept]
+    gains = (1 / np.sqrt(lengths * lengths.sum())).astype(np.float32)
+    return left.T @ (gains[:, None] * (left @ rows))

@@ -5,7 +5,7 @@ These loops have no remainder, because the matrices come from `padded`. Numba do
 this file changes: delete the `__pycache__` beside it after an edit.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,14 +13,16 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from sfdl_dask.kernels.jit import ordered_kernel
-
-LANES = 32
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_FUSED = ("contract",)
-_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # Numba's hints miscount the arguments
+from sfdl_dask.kernels.vectors import (
+    LANES,
+    LLVM_VECTOR,
+    emit_filled,
+    emit_multiply_add,
+    emit_shuffle,
+    intrinsic,
+)
 
 
 @ordered_kernel
@@ -50,42 +52,38 @@ def _each_vector(context: Any, builder: Any, *rows: tuple[Any, Any, Any]) -> Ite
         first = builder.gep(matrix.data, [builder.mul(row, width)])
         starts.append(first)
     with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (at, _):
-        yield [builder.bitcast(builder.gep(start, [at]), _VECTOR.as_pointer()) for start in starts]
+        yield [
+            builder.bitcast(builder.gep(start, [at]), LLVM_VECTOR.as_pointer()) for start in starts
+        ]
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-    return builder.shuffle_vector(vector, vector, mask)
-
-
-@_intrinsic
+@intrinsic
 def dot(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
     """left[i] · right[j]"""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        sums = cgutils.alloca_once_value(builder, ir.Constant(_VECTOR, None))
+        sums = cgutils.alloca_once_value(builder, ir.Constant(LLVM_VECTOR, None))
         with _each_vector(context, builder, (left, *args[:2]), (right, *args[2:])) as pointers:
-            product = builder.fmul(*(builder.load(p, align=4) for p in pointers), flags=_FUSED)
-            builder.store(builder.fadd(builder.load(sums), product, flags=_FUSED), sums)
+            one, other = (builder.load(pointer, align=4) for pointer in pointers)
+            builder.store(emit_multiply_add(builder, one, other, builder.load(sums)), sums)
         total, lanes = builder.load(sums), LANES
         while lanes := lanes // 2:
             halves = (list(range(lanes)), list(range(lanes, 2 * lanes)))
-            total = builder.fadd(*(_shuffle(builder, total, half) for half in halves))
+            total = builder.fadd(*(emit_shuffle(builder, total, half) for half in halves))
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return types.float32(left, types.intp, right, types.intp), generate
 
 
-@_intrinsic
+@intrinsic
 def add_scaled(_: Any, target: Any, i: Any, scale: Any, source: Any, j: Any) -> Any:
     """target[i] += scale * source[j]"""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), args[2], ir.IntType(32)(0))
-        scales = _shuffle(builder, first, [0] * LANES)
+        scales = emit_filled(builder, args[2])
         with _each_vector(context, builder, (target, *args[:2]), (source, *args[3:])) as (out, row):
-            step = builder.fmul(scales, builder.load(row, align=4), flags=_FUSED)
-            builder.store(builder.fadd(builder.load(out, align=4), step, flags=_FUSED), out, 4)
+            step, old = builder.load(row, align=4), builder.load(out, align=4)
+            builder.store(emit_multiply_add(builder, scales, step, old), out, 4)
         return context.get_dummy_value()
 
     return types.void(target, types.intp, types.float32, source, types.intp), generate

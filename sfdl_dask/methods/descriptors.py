@@ -11,7 +11,7 @@ import numpy as np
 from sfdl_dask.kernels.gabor import FILTERS, ORIENTATIONS, SCALES, gabor_magnitudes
 from sfdl_dask.kernels.images import equalize, unit_rows
 from sfdl_dask.kernels.lpq import lpq_histograms, weighted_lpq_histograms
-from sfdl_dask.kernels.texture import texture
+from sfdl_dask.kernels.texture import RICH_FILTERS, rich_texture, texture
 
 _MIRRORED_SIDE = 64  # the mirrored descriptors' lengths are in pixels of a frame this wide
 
@@ -72,9 +72,12 @@ DESCRIPTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "lpq": lpq,
     "gabor": gabor,
     "texture": texture,
+    "rich-texture": rich_texture,
     "mirrored-lpq": mirrored_lpq,
     "mirrored-gabor": mirrored_gabor,
 }
+# Descriptors whose cells SFDL whitens one by one, and the values in a cell.
+CELL_WIDTHS = {"rich-texture": RICH_FILTERS}
 
 
 def _cells(frames: np.ndarray, rows: int, columns: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
-from sfdl_dask.methods.descriptors import DESCRIPTORS
+from sfdl_dask.methods.descriptors import CELL_WIDTHS, DESCRIPTORS
 from sfdl_dask.methods.memo import rows_of
 from sfdl_dask.runtime.threads import one_blas_thread
 
@@ -52,6 +52,11 @@ class Features:
     def width(self) -> int:
         """The length of a row."""
         return len(sample_row(self)) if self.costly else math.prod(self.shape)
+
+    @property
+    def cell_width(self) -> int | None:
+        """The values in a cell, for a descriptor whose cells are whitened one by one."""
+        return CELL_WIDTHS.get(self.descriptor) if self.costly else None
 
     @property
     def costly(self) -> bool:

@@ -1,13 +1,14 @@
 """Descriptors of test sets, kept in memory while several models are tested on them."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
+from sfdl_dask.runtime.context import holding
 
 _MOST_BYTES = 256e6
 
@@ -26,13 +27,8 @@ class Memo:
 _memo: ContextVar[Memo | None] = ContextVar("memo", default=None)
 
 
-@contextmanager
-def remembering(memo: Memo | None) -> Iterator[None]:
-    token = _memo.set(memo)
-    try:
-        yield
-    finally:
-        _memo.reset(token)
+def remembering(memo: Memo | None) -> AbstractContextManager[None]:
+    return holding(_memo, memo)
 
 
 def rows_of(

@@ -77,9 +77,7 @@ def subject_scores(model: Any, probes: Sets, gallery: Sets | None) -> tuple[np.n
         return model.classes_, model.decision_function(probes)
     if not hasattr(model, "match"):
         raise InputError(f"The method {model.name} knows its own subjects only, and no gallery.")
-    if "" in (named := gallery.subjects.tolist()):
-        raise InputError(f"Gallery set {gallery.names[named.index('')]} has no subject.")
-    order = np.argsort(gallery.subjects, kind="stable")
+    order = np.argsort(gallery.labelled().subjects, kind="stable")
     subjects, starts = np.unique(gallery.subjects[order], return_index=True)
     return subjects, np.maximum.reduceat(model.match(gallery, probes)[:, order], starts, axis=1)
 

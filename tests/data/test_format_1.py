@@ -26,6 +26,15 @@ def test_a_released_model_gives_its_released_answers(name):
         assert model.predict(probes).tolist() == expected[name]["predict"]
 
 
+def test_a_released_model_takes_a_newcomer():
+    model = load_model(MODELS / "sfdl")
+    with np.load(MODELS / "probes.npz") as arrays:
+        probes = arrays["probes"]
+    before, newcomer = model.predict(probes), probes[0, :, ::-1]
+    assert model.enroll([newcomer], ["new"]).predict([newcomer]).tolist() == ["new"]
+    np.testing.assert_array_equal(model.forget("new").predict(probes), before)
+
+
 def test_released_results_open_and_make_a_report(sfdl, tmp_path):
     rows = summarize(open_results(RESULTS))
     assert [(row["method"], row["parameters"].get("n_atoms"), row["folds"]) for row in rows] == [

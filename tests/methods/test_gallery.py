@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from copy import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,13 +20,19 @@ from sfdl_dask import (
     load_model,
     simulate,
 )
+from sfdl_dask.data import records
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.evaluation.open_set import open_set
 from sfdl_dask.evaluation.trials import Identification, Matching
-from sfdl_dask.methods import persistence
 
-KINDS = [SFDL, SFDL.paper, lambda **params: SFDL(code_sparsity=0.05, **params)]
-each_kind = pytest.mark.parametrize("make", KINDS, ids=["default", "paper", "eq7"])
+KINDS = {
+    "default": SFDL,
+    "paper": SFDL.paper,
+    "eq7": partial(SFDL, code_sparsity=0.05),
+    "narrow": partial(SFDL, n_components=20),
+    "narrow eq7": partial(SFDL, n_components=40, code_sparsity=0.05),
+}
+each_kind = pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
 SMALL = ("--set=n_components=40", "--set=descriptor=pixels", "--set=max_iter=2")
 
 
@@ -72,11 +79,30 @@ def test_forgetting_removes_one_persons_rows_and_leaves_the_others(make):
     assert model.score(probes.take(probes.subjects != 2)) == 1
 
 
+def test_newcomers_are_told_apart_by_what_w_drops_until_they_are_forgotten(tmp_path):
+    model, probes = SFDL(n_components=4).fit(crowd(4, sets=6)), crowd(30, seed=1)
+    trained = model.decision_function(probes)
+    model.enroll(crowd(26, first=4)).save(tmp_path / "m")
+    model = load_model(tmp_path / "m")
+    np.testing.assert_allclose(model.decision_function(probes)[:, :4], trained, atol=1e-6)
+    assert model.score(probes) > 0.95
+    assert np.mean(model.signatures(probes).argmax(axis=1) == probes.subjects) > 0.9
+    blind = copy(model)
+    blind.fitted_ = model.fitted | {"remainder_gains": 0 * model.fitted["remainder_gains"]}
+    assert blind.score(probes) < 0.6
+    for subject in range(4, 30):
+        model.forget(subject)
+    model.save(tmp_path / "m", overwrite=True)
+    model = load_model(tmp_path / "m")
+    assert not len(model.fitted["remainders"])
+    np.testing.assert_allclose(model.decision_function(probes), trained, atol=1e-6)
+
+
 def test_refused_changes_leave_the_model_as_it_was():
     model = SFDL().fit(crowd(2))
     fitted, frames = model.fitted, [np.ones((2, 48))]
     for change, message in [
-        (lambda: model.enroll(frames), "needs labels"),
+        (lambda: model.enroll(frames), "Give labels"),
         (lambda: model.enroll(frames, ["ada"]), "labels are int"),
         (lambda: model.enroll(frames, [2.5]), "labels are int"),
         (lambda: model.enroll([np.ones((2, 7))], [5]), "holds 7 features"),
@@ -213,7 +239,7 @@ def test_a_failed_save_leaves_the_old_model(folders, sfdl, monkeypatch):
     def fail(*_):
         raise InputError("The disk is full.")
 
-    monkeypatch.setattr(persistence, "_commit", fail)
+    monkeypatch.setattr(records, "write_group", fail)
     assert sfdl("enroll", folders / "m", "--forget=p0").status == 2
     assert "p0" in load_model(folders / "m").classes_
 

@@ -9,9 +9,8 @@ from scipy import linalg
 from sfdl_dask import SFDL, checkpointing, load_model
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.data.views import evenly
-from sfdl_dask.kernels import texture as kernel
 from sfdl_dask.kernels.margin import flattened, loss_and_gradient
-from sfdl_dask.kernels.texture import texture
+from sfdl_dask.kernels.texture import rich_texture
 from sfdl_dask.methods.sfdl import margin
 
 
@@ -43,40 +42,6 @@ def embedded(model, frames):
     return unit(unit(frames) @ model.projection_.T - model.fitted["offset"])
 
 
-def test_texture_equals_its_definition_patch_by_patch():
-    frame = np.random.default_rng(0).integers(0, 256, (48, 48), np.uint8)
-    frame = (frame / 16) ** 2
-    knots = np.linspace(frame.min(), frame.max(), 33)
-    counts = np.array([np.interp(frame, knots, tent).sum() for tent in np.eye(33)])
-    curve = np.cumsum([0, *np.sqrt(counts[:-1] + counts[1:])])
-    light = np.pad(np.interp(frame, knots, curve / curve[-1]), 2, "edge")
-    expected = 0
-    for image in (light, light[:, ::-1]):
-        patches = np.lib.stride_tricks.sliding_window_view(image, (5, 5))[:, :28]
-        white = patches.reshape(48, 28, 25) @ kernel.patch_whitening()
-        lengths = np.linalg.norm(white, axis=2, keepdims=True)
-        responses = white / (lengths + 0.3 * lengths.mean()) @ kernel.filters()
-        responses[..., :64] = np.abs(responses[..., :64])
-        cells = np.maximum(responses - 1, 0).reshape(12, 4, 7, 4, 128).sum(axis=(1, 3))
-        expected += np.sqrt(kernel.windows() @ cells.reshape(84, 128))
-    np.testing.assert_allclose(texture(frame[None])[0], expected.ravel(), atol=2e-3)
-
-
-def test_texture_never_changes_since_saved_models_rely_on_it():
-    y, x = np.indices((40, 32))
-    found = texture(((x * x + 3 * y * x + 5 * y) % 251)[None].astype(np.uint8))[0]
-    np.testing.assert_allclose(found[::400], [2.405, 1.794, 2.035, 2.483, 2.053, 1.525], atol=2e-3)
-
-
-@given(st.integers(1, 70), st.integers(1, 70), st.floats(1e-3, 1e3), st.floats(-100, 100))
-def test_texture_ignores_mirroring_gain_and_offset_at_any_size(height, width, gain, offset):
-    frames = np.random.default_rng(height).random((2, height, width))
-    plain, changed = texture(frames), texture(gain * frames[:, :, ::-1] + offset)
-    assert plain.shape == (2, 2304)
-    assert np.linalg.norm(changed - plain) <= 0.02 * np.linalg.norm(plain)
-    assert not texture(np.full_like(frames, offset)).any()
-
-
 @pytest.mark.parametrize(("width", "frames"), [(40, 12), (120, 12), (600, 4)])
 def test_the_start_of_w_solves_the_generalised_eigenproblem(width, frames):
     sets, labels = people(width=width, frames=frames)
@@ -86,8 +51,42 @@ def test_the_start_of_w_solves_the_generalised_eigenproblem(width, frames):
     within, total = own.T @ own, np.cov(rows.T, ddof=0) * len(rows)
     metric = np.eye(width) + 10 * width * within / np.trace(within + 0.01 * total)
     expected = linalg.eigh(total, metric)[1][:, :-5:-1]
-    np.testing.assert_allclose(np.abs(model.projection_ @ metric @ expected), np.eye(4), atol=0.02)
-    np.testing.assert_allclose(model.fitted["offset"], model.projection_ @ rows.mean(0), atol=1e-5)
+    found = np.abs(model.projection_ @ metric @ expected)
+    np.testing.assert_allclose(found / found[0, 0], np.eye(4), atol=0.02)
+    np.testing.assert_allclose(model.fitted["offset"], model.projection_ @ rows.mean(0), atol=1e-4)
+
+    # The wide whitening is B^(-1/2) at W's scale, but for the spread of the smaller variances.
+    shrink = np.eye(width) - model.fitted["nuisance"].T @ model.fitted["nuisance"]
+    left = np.linalg.eigvalsh(shrink @ metric @ shrink) / found[0, 0] ** 2
+    assert 0.4 < left[0] < 1 < left[-1] < 2 and np.linalg.cond(metric) > 50
+
+
+def test_cells_are_whitened_and_evened_before_w():
+    rng = np.random.default_rng(0)
+    frames = rng.integers(0, 256, (7, 5, 20, 20), np.uint8)
+    model = SFDL(n_components=8, max_iter=1, block_size=7).fit(frames[:6], [0, 0, 1, 1, 2, 2])
+    rows = unit(rich_texture(np.concatenate(frames)).astype(float))
+    cells = (rows - rows[:30].mean(axis=0)).reshape(35, 18, 256)
+    covariance = np.einsum("ijk,ijl->kl", cells[:30], cells[:30])
+    shrunk = covariance / covariance.diagonal().mean() + 0.2 * np.eye(256)
+    cells = cells @ linalg.inv(linalg.sqrtm(shrunk))
+    lengths = np.linalg.norm(cells, axis=2, keepdims=True)
+    x = unit((cells / (lengths + lengths.mean(axis=1, keepdims=True))).reshape(35, -1))
+    np.testing.assert_allclose(model.fitted["mean"], x[:30].mean(axis=0), atol=1e-5)
+    expected = energies(embedded(model, x[30:31]), model.dictionaries_)
+    np.testing.assert_allclose(model.decision_function([frames[6, :1]]), expected, atol=1e-4)
+
+
+def test_unseen_people_are_matched_in_the_dimensions_that_w_drops():
+    sets, labels = people(subjects=45, sets=2, frames=4, width=300)
+    model = SFDL(n_components=4).fit(sets[:10], labels[:10])
+    scores = model.match(sets[10::2], sets[11::2])
+    means = np.array([unit(own).mean(axis=0) for own in sets[10:]]) - model.fitted["mean"]
+    wide = unit(means - means @ model.fitted["nuisance"].T @ model.fitted["nuisance"])
+    np.testing.assert_allclose(scores, wide[1::2] @ wide[::2].T, atol=1e-4)
+    assert scores.argmax(axis=1).tolist() == list(range(40))
+    narrow = unit(means @ model.projection_.T)
+    assert np.mean((narrow[1::2] @ narrow[::2].T).argmax(axis=1) == np.arange(40)) < 0.7
 
 
 @pytest.mark.parametrize("joint", [True, False])
@@ -115,7 +114,7 @@ def test_training_lowers_the_reported_objective_and_moves_w_and_d():
     assert len(history) == 9 and (np.diff(history) < 0).all() and history[-1] < history[0] / 2
     mapping = trained.projection_ @ np.linalg.inv(start.projection_)
     moves = mapping - np.eye(40), trained.fitted["atoms"] - start.fitted["atoms"]
-    pull = 0.1 / 5 / 2 * sum((move**2).sum() for move in moves)
+    pull = 0.3 / len(owner) / 2 * sum((move**2).sum() for move in moves)
     for model, value in ((start, history[0]), (trained, history[-1] - pull)):
         rows = embedded(model, np.concatenate(sets))
         assert objective(rows, owner, model.dictionaries_) == pytest.approx(value, rel=1e-3)

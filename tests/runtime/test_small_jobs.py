@@ -47,7 +47,7 @@ def test_a_small_fit_is_one_task(make, sets, client):
     np.testing.assert_equal(model.fitted, alone.fitted)
 
 
-@pytest.mark.parametrize("make", [SDA])
+@pytest.mark.parametrize("make", [SDA, SFDL, SFDL.paper])
 def test_a_small_match_stays_in_this_process(make, sets, client):
     with inline():
         model = make().fit(sets)

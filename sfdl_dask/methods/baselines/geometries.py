@@ -9,6 +9,7 @@ import numpy as np
 from sfdl_dask.kernels import angles, hulls, patches
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.ksvd import learn_atoms
+from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.kernels.scatters import squared_distances, squared_lengths
 from sfdl_dask.kernels.subspaces import captured_energy
 
@@ -138,7 +139,7 @@ class MappedPatches(Geometry):
     def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
         sides = _firsts(left), _firsts(right)
         squared = squared_distances(*(np.concatenate(s, dtype=np.float64) for s in sides))
-        return -np.sqrt(_by_set(np.minimum, squared, *map(angles.starts, sides)))
+        return -np.sqrt(_by_set(np.minimum, squared, *map(starts_of, sides)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,12 +207,12 @@ class Partitions(Geometry):
 
     def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
         """The least residual of each left partition's frames in each right basis, or NaN."""
-        bases = np.concatenate(_firsts(right)), angles.starts(_firsts(right))
+        bases = np.concatenate(_firsts(right)), starts_of(_firsts(right))
         squared = np.full((len(left), len(right), self.n_partitions), np.nan)
         for place, (_, *pieces) in zip(squared, left, strict=True):
             frames = np.concatenate(pieces)
             missed = squared_lengths(frames)[:, None] - captured_energy(frames, *bases)
-            place[:, : len(pieces)] = np.minimum.reduceat(missed, angles.starts(pieces)[:-1]).T
+            place[:, : len(pieces)] = np.minimum.reduceat(missed, starts_of(pieces)[:-1]).T
         return np.sqrt(np.maximum(squared, 0))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.kernels.angles import starts
+from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.baselines.geometries import Geometry, Summaries, Summary
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.memo import rows_of
@@ -29,8 +29,8 @@ class Gallery(NamedTuple):
         parts = [part for summary in self.summaries for part in summary]
         return {
             "rows": np.concatenate(parts),
-            "part_starts": starts(parts),
-            "set_starts": starts(self.summaries),
+            "part_starts": starts_of(parts),
+            "set_starts": starts_of(self.summaries),
             "labels": self.labels,
         }
 

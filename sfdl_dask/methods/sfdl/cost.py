@@ -4,13 +4,13 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features import Features
-from sfdl_dask.methods.sfdl.embedding import has_few_frames
 from sfdl_dask.methods.sfdl.neighbors import BAND
+from sfdl_dask.methods.sfdl.whitening import has_few_frames
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 
 # Measured on simulated video (benchmarks/scale.py).
 _NON_ZEROS, _SECONDS_A_FRAME = 60, 1.7e-5
-_SECONDS_TO_DESCRIBE, _MATRICES, _POINTS = 3e-4, 8, 24
+_SECONDS_TO_DESCRIBE, _MATRICES, _POINTS = 3e-4, 5, 24
 
 
 def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iterations: int) -> Cost:
@@ -38,7 +38,7 @@ def predict_embedded_cost(
     k = min(k, d)
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
     side = n + k if has_few_frames(n, d, k) else d
-    whitening = n * d * side + side**3 / 2 + 30 * side**2 * k + 2 * n * d * k
+    whitening = n * d * side + side**3 / 2 + 12 * side**2 * k + 2 * n * d * k
     operations = whitening + (iterations + 2) * n * k * (6 * atoms + 4 * k)
     point = 4 * (atoms + k) * k
     return Cost(

@@ -1,6 +1,5 @@
 """From a solved state to a model, and from a model to votes (Eq. 15 to 17)."""
 
-from dataclasses import asdict
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,16 +8,18 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.kernels.atoms import reconstruct
 from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.kernels.rows import padded
 from sfdl_dask.kernels.subspaces import captured_energy, directions_of_rows
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.graph import Codes
+from sfdl_dask.methods.sfdl.scoring import for_batches
 from sfdl_dask.methods.sfdl.start import class_directions
 from sfdl_dask.methods.sfdl.state import Projected, State, dictionary_parts
-from sfdl_dask.runtime.tasks import compute, share, task
+from sfdl_dask.runtime.tasks import compute, task
 
-_FRAMES_FOR_A_TASK, _MOST_TASKS, _TILE = 6000, 256, 512
+_TILE = 512
 
 
 class Evidence(NamedTuple):
@@ -55,20 +56,25 @@ def finish(state: State, blocks: Blocks, *, features: Features, structured: bool
     bases = [basis for part in compute(nodes) for basis in part]
     projection, *atoms = compute([state.projection, *state.atoms])
     return {
-        "features": asdict(features) | {"shape": list(features.shape)},
+        "features": features.saved(),
         "projection": projection.matrix,
         "atoms": np.concatenate(atoms),
         "atom_starts": state.starts,
         "bases": np.concatenate(bases),
-        "basis_starts": np.cumsum([0, *map(len, bases)]),
+        "basis_starts": starts_of(bases),
         "objective": state.history,
     }
 
 
-def _weigh(sets: Sets, features: Features, model: tuple[np.ndarray, ...]) -> Evidence:
-    projection, bases, starts = model
-    rows, owner = features.read(sets) @ projection.T, np.repeat(np.arange(len(sets)), sets.sizes)
-    votes, captured = np.zeros((2, len(sets), len(starts) - 1))
+def _weigh(
+    frames: np.ndarray,
+    sizes: np.ndarray,
+    projection: np.ndarray,
+    bases: np.ndarray,
+    starts: np.ndarray,
+) -> Evidence:
+    rows, owner = frames @ projection.T, np.repeat(np.arange(len(sizes)), sizes)
+    votes, captured = np.zeros((2, len(sizes), len(starts) - 1))
     for first in range(0, len(rows), _TILE):
         tile = slice(first, first + _TILE)
         energy = captured_energy(rows[tile], bases, starts)  # the most leaves the least residual
@@ -80,9 +86,6 @@ def _weigh(sets: Sets, features: Features, model: tuple[np.ndarray, ...]) -> Evi
 
 
 def weigh(fitted: dict[str, Any], sets: Sets) -> Evidence:
-    features = Features(**fitted["features"])
-    features.check(sets)
-    model = share("model", (fitted["projection"], fitted["bases"], fitted["basis_starts"]))
-    batches = sets.batches(max(_FRAMES_FOR_A_TASK, sets.sizes.sum() // _MOST_TASKS))
-    parts = compute(task("identify", _weigh, batch, features, model) for batch in batches)
+    model = fitted["projection"], fitted["bases"], fitted["basis_starts"]
+    parts = for_batches(fitted, sets, _weigh, *model)
     return Evidence(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,81 +1,66 @@
-"""The closed-form start of W: centre the frames, whiten them, and keep the leading directions."""
+"""The fitted map from a frame's features to the space of the atoms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
-from sfdl_dask.data.sets import Sets
-from sfdl_dask.errors import InputError
-from sfdl_dask.kernels.images import unit_rows
-from sfdl_dask.kernels.neighbors import Queries
-from sfdl_dask.kernels.whitening import Scatter, merged, scatter, whitening
-from sfdl_dask.methods.sfdl.blocks import Blocks, runs
-from sfdl_dask.runtime.tasks import Node, persist, task, tree
-
-_FRAMES_FOR_A_SUM, _MOST_SUMS = 2000, 16  # each sum is a d×d matrix
+from sfdl_dask.kernels.cells import CellWhitening
 
 
 class Embedding(NamedTuple):
-    matrix: np.ndarray  # (k, d)
-    offset: np.ndarray  # (k,): the training frames' mean, projected
+    """y = W·x − offset at unit length, where x is a row of features with its cells whitened.
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return unit_rows(rows @ self.matrix.T - self.offset)
+    Where W has fewer rows than columns, it keeps what tells the trained people apart and little
+    else. `wide` then whitens x in all its dimensions, for people whom training did not see.
+    """
 
+    projection: np.ndarray  # W, (k, d)
+    offset: np.ndarray  # (k,): the mean, projected
+    cell_mean: np.ndarray | None = None
+    cell_whitening: np.ndarray | None = None
+    mean: np.ndarray | None = None  # of the training frames' x
+    nuisance: np.ndarray | None = None
 
-def block_size_for(sets: Sets) -> int:
-    """Blocks of at most about 1,000 frames, in a number that usual worker counts divide."""
-    n_frames = int(sets.sizes.sum())
-    return -(-n_frames // int(np.clip(2 ** np.ceil(np.log2(n_frames / 500) - 1), 1, 256)))
+    @classmethod
+    def of(cls, fitted: dict[str, Any]) -> "Embedding":
+        no_offset = {"offset": np.zeros(len(fitted["projection"]), np.float32)}
+        return cls(**no_offset | {name: fitted[name] for name in cls._fields if name in fitted})
 
+    def saved(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in self._asdict().items() if array is not None}
 
-def _scatter(blocks: list[Queries]) -> Scatter:
-    total = scatter(blocks[0].frames, blocks[0].labels)
-    for block in blocks[1:]:
-        total = merged([total, scatter(block.frames, block.labels)])
-    return total
+    def evened(self, features: np.ndarray) -> np.ndarray:
+        """x"""
+        if self.cell_mean is None or self.cell_whitening is None:
+            return features
+        return CellWhitening(self.cell_mean, self.cell_whitening)(features)
 
+    def projected(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """y, and as a column the factors that gave it unit length."""
+        rows = x @ self.projection.T - self.offset
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        scales = 1 / np.where(lengths > 0, lengths, 1)
+        return rows * scales, scales
 
-def _of_scatter(sums: Scatter, count: int, strength: float, n_features: int) -> Embedding:
-    found = whitening(sums, count, strength, n_features)
-    if found is None:
-        raise InputError("The features of every training frame are the same.")
-    mean, matrix = found
-    return Embedding(matrix, matrix @ mean)
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return self.projected(self.evened(features))[0]
 
+    def beside(self, features: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """y, and at the same scale the products of x − mean with further directions."""
+        x = self.evened(features)
+        rows, scales = self.projected(x)
+        if not len(directions):
+            return rows
+        return np.hstack([rows, scales * ((x - self.mean) @ directions.T)])
 
-def _of_few_frames(blocks: list[Queries], count: int, strength: float) -> Embedding:
-    """Work in the span of the frames and `count` random directions."""
-    rows, _, labels = map(np.concatenate, zip(*blocks, strict=True))
-    spare = np.random.default_rng(0).standard_normal((count, rows.shape[1]), np.float32)
-    axes = linalg.qr(np.concatenate([rows, spare]).T, mode="economic", check_finite=False)[0]
-    inner = _of_scatter(scatter(rows @ axes, labels), count, strength, len(axes))
-    return Embedding(inner.matrix @ axes.T, inner.offset)
+    def wide(self, centred: np.ndarray) -> np.ndarray:
+        """Rows x − mean, whitened in all their dimensions, to about the scale that W gives them."""
+        assert self.nuisance is not None
+        return centred - centred @ self.nuisance.T @ self.nuisance
 
-
-def has_few_frames(n_frames: float, n_features: int, n_components: int) -> bool:
-    return 2 * (n_frames + n_components) < n_features
-
-
-def find_embedding(blocks: Blocks, *, n_components: int, strength: float) -> Node:
-    n_frames, width = int(blocks.bounds[-1]), blocks.n_features
-    if has_few_frames(n_frames, width, n_components):
-        node = task("whiten", _of_few_frames, blocks.nodes, n_components, strength)
-    else:
-        groups = runs(len(blocks.nodes), min(2 * (n_frames // _FRAMES_FOR_A_SUM) or 1, _MOST_SUMS))
-        parts = [task("whiten-sums", _scatter, blocks.nodes[group]) for group in groups]
-        sums = tree("whiten-add", merged, parts)
-        node = task("whiten", _of_scatter, sums, n_components, strength, width)
-    persist([node])
-    return node
-
-
-def _embed(block: Queries, embedding: Embedding) -> Queries:
-    return block._replace(frames=embedding(block.frames))
-
-
-def embed_blocks(blocks: Blocks, embedding: Node, *, n_components: int) -> Blocks:
-    nodes = [task("embed", _embed, block, embedding) for block in blocks.nodes]
-    persist(nodes)
-    return blocks._replace(nodes=nodes, n_features=min(n_components, blocks.n_features))
+    def remainders(self, centred: np.ndarray) -> np.ndarray:
+        """For each row m, an r whose product with x − mean is what W misses of their wide one."""
+        rows, gram = self.wide(centred), (self.projection @ self.projection.T).astype(np.float64)
+        gram[np.diag_indices(len(gram))] *= 1 + 1e-5  # Eq. 7 may leave W short of full rank
+        seen = np.linalg.solve(gram, self.projection @ rows.T).astype(np.float32)
+        return self.wide(rows - seen.T @ self.projection)

@@ -11,17 +11,22 @@ from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Fitted, Identifier
 from sfdl_dask.methods.features import Features
-from sfdl_dask.methods.sfdl import enrolment, gallery, scoring
+from sfdl_dask.methods.sfdl import enrolment, gallery, people, scoring
 from sfdl_dask.methods.sfdl.blocks import read_blocks
 from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
 from sfdl_dask.methods.sfdl.decision import finish, weigh
-from sfdl_dask.methods.sfdl.embedding import block_size_for, embed_blocks, find_embedding
 from sfdl_dask.methods.sfdl.graph import build_graph
 from sfdl_dask.methods.sfdl.margin import descend
 from sfdl_dask.methods.sfdl.solver import learn_apart, solve
 from sfdl_dask.methods.sfdl.spectrum import find_spectrum
 from sfdl_dask.methods.sfdl.start import start, start_projection
 from sfdl_dask.methods.sfdl.state import Objective
+from sfdl_dask.methods.sfdl.whitening import (
+    block_size_for,
+    embed_blocks,
+    find_cells,
+    find_embedding,
+)
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -77,7 +82,7 @@ class SFDL(Identifier):
         n_other_neighbors: int | None = None,
         max_iter: int = 10,
         tol: float = 1e-4,
-        descriptor: str = "texture",
+        descriptor: str = "rich-texture",
         frame_size: tuple[int, int] | None = None,
         frames_per_set: int | None = 48,
         whitening: float = 10.0,
@@ -143,14 +148,17 @@ class SFDL(Identifier):
 
         size, k = size or block_size_for(sets), check.whole("n_components", self.n_components)
         frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
-        embedding = Stage("whitening", find_embedding, frames, n_components=k, strength=strength)
+        cells = Stage("cells", find_cells, frames, width=features.cell_width if strength else None)
+        embedding = Stage(
+            "whitening", find_embedding, frames, cells, n_components=k, strength=strength
+        )
         blocks = Stage("embedding", embed_blocks, frames, embedding, n_components=k)
         exemplars = Stage("exemplars", gallery.choose_exemplars, blocks)
         if equation:
             model = self._plan_equation_7(blocks, features, equation)
             return Stage("embedded model", gallery.finish_embedded, model, embedding, exemplars)
         first = Stage(
-            "margin start", gallery.start_descent, blocks, exemplars, seed=self._seed(), version=2,
+            "margin start", gallery.start_descent, blocks, exemplars, seed=self._seed(), version=3,
             n_atoms=check.whole("n_atoms", self.n_atoms), joint=check.flag("joint", self.joint),
         )  # fmt: skip
         solved = self._loop("margin", descend, first, blocks)
@@ -231,7 +239,7 @@ class SFDL(Identifier):
         return votes / votes.sum(axis=1, keepdims=True)
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
-        """For each pair of positions, the cosine of the two sets' mean frames after W.
+        """For each pair of positions, the cosine of the two sets' whitened mean frames.
 
         In the paper's configuration, the intersection of their signatures (Eq. 17).
         """
@@ -251,23 +259,20 @@ class SFDL(Identifier):
 
     def enroll(self, sets: Any, labels: Any = None) -> Self:
         """Add people, or more sets of known people, with W fixed. docs/gallery.md has the rules."""
-        fitted, new = self.fitted, self._thinned(as_sets(sets, labels))
-        if "" in new.subjects.tolist():
-            name = new.names[new.subjects.tolist().index("")]
-            raise InputError(f"Set {name} has no subject. Enrolment needs labels.")
+        fitted, new = self.fitted, self._thinned(as_sets(sets, labels).labelled())
         new = replace(new, subjects=self._as_labels(new.subjects))
         changed = enrolment.enrolled(fitted, self.classes_, new, self.n_atoms)
         return self._with_people(changed, np.union1d(self.classes_, new.subjects))
 
     def forget(self, subject: Any) -> Self:
-        """Remove a person's name, atoms and exemplars. W keeps what it learned from them."""
+        """Remove all that is this person's alone. W keeps what it learned from them."""
         fitted, names = self.fitted, [str(name) for name in self.classes_.tolist()]
         if str(subject) not in names:
             raise unknown("subject", subject, names)
         if len(names) == 1:
             raise InputError(f"{subject} is the model's last subject. Delete the model instead.")
         position = names.index(str(subject))
-        changed = enrolment.without(fitted, self.classes_, self.classes_.tolist()[position])
+        changed = people.without(fitted, self.classes_, self.classes_.tolist()[position])
         return self._with_people(changed, np.delete(self.classes_, position))
 
     def _as_labels(self, subjects: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from sfdl_dask.data.views import evenly
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.margin import oriented
 from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.embedding import Embedding
@@ -22,10 +23,6 @@ EXEMPLARS = 16  # embedded frames that a model keeps of each subject, for later 
 class Exemplars(NamedTuple):
     rows: np.ndarray
     starts: np.ndarray
-
-
-def starts_of(parts: list[np.ndarray]) -> np.ndarray:
-    return np.cumsum([0, *map(len, parts)])
 
 
 def atoms_allowed(n_atoms: int, n_components: int) -> int:
@@ -87,9 +84,10 @@ def _embedded_model(
     embedding: Embedding, exemplars: Exemplars, mapping: np.ndarray
 ) -> dict[str, np.ndarray]:
     """`mapping` (k', k) is the trained part of W."""
-    return {
-        "projection": mapping @ embedding.matrix,
-        "offset": mapping @ embedding.offset,
+    trained = embedding._replace(
+        projection=mapping @ embedding.projection, offset=mapping @ embedding.offset
+    )
+    return trained.saved() | {
         "exemplars": unit_rows(exemplars.rows @ mapping.T),
         "exemplar_starts": exemplars.starts,
     }

@@ -13,7 +13,9 @@ from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
 
 _MEMORY, _FIRST_STEP, _BACKTRACKS, _SHRINK = 3, 0.5, 6, 0.3
-_PULL = 0.1  # towards the start, for each subject; without it, a few photos a person are overfitted
+# Towards the start, as the weight of so many frames: a few photos a person would be overfitted.
+_PULL = 0.3
+_PEOPLE_FOR_W = 50  # with more, W is held harder in proportion
 
 Search = dict[str, np.ndarray]  # origin, point, loss, gradient, the last steps and their changes
 
@@ -67,11 +69,17 @@ def _propose(search: Search, length: float) -> np.ndarray:
 
 
 def _arrive(
-    point: np.ndarray, found: tuple[float, np.ndarray], last: Search | None, pull: float
+    point: np.ndarray,
+    found: tuple[float, np.ndarray],
+    last: Search | None,
+    starts: np.ndarray,
+    n_frames: int,
 ) -> Search:
     origin = point if last is None else last["origin"]
     moved = point - origin
-    loss, gradient = found[0] + pull / 2 * _dot(moved, moved), found[1] + pull * moved
+    pull = moved * np.float32(_PULL / n_frames)
+    pull[starts[-1] :] *= max(1, (len(starts) - 1) / _PEOPLE_FOR_W)
+    loss, gradient = found[0] + _dot(moved, pull) / 2, found[1] + pull
     steps = changes = np.zeros((0, *point.shape), np.float32)
     if last is not None:
         steps, changes = last["steps"], last["changes"]
@@ -91,7 +99,7 @@ def _visit(
     blocks: Blocks, point: Node, starts: np.ndarray, last: Node | None
 ) -> tuple[Node, float]:
     found = _evaluate(blocks, point, starts)
-    search = task("margin-step", _arrive, point, found, last, _PULL / (len(starts) - 1))
+    search = task("margin-step", _arrive, point, found, last, starts, int(blocks.bounds[-1]))
     loss = task("margin-step", _loss, search)
     persist([search, loss])
     return search, compute([loss])[0]

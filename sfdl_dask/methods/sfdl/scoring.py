@@ -1,7 +1,7 @@
-"""What a model with an embedding makes of a set: its rows, energies, votes and mean."""
+"""What a model with an embedding makes of a set: its energies, votes and mean."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.margin import energies, flattened
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.embedding import Embedding
+from sfdl_dask.runtime.resources import in_place_if_few
 from sfdl_dask.runtime.tasks import compute, share, task
 
-_FRAMES_FOR_A_TASK, _MOST_TASKS = 500, 256
+_FRAMES_FOR_A_TASK, _COSTLY_FRAMES_FOR_A_TASK, _MOST_TASKS = 6000, 192, 256
 
 
 def is_embedded(fitted: dict[str, Any]) -> bool:
@@ -20,59 +21,86 @@ def is_embedded(fitted: dict[str, Any]) -> bool:
     return "offset" in fitted
 
 
-def _each(
-    sets: Sets, features: Features, function: Callable[..., np.ndarray], model: tuple[Any, ...]
-) -> list[np.ndarray]:
-    embedding, *others = model
-    described = np.split(features.read(sets), np.cumsum(sets.sizes)[:-1])
-    return [function(embedding(rows), *others) for rows in described]
-
-
-def _for_each_set(
-    fitted: dict[str, Any], sets: Sets, function: Callable[..., np.ndarray], *others: np.ndarray
-) -> list[np.ndarray]:
-    features, projection = Features(**fitted["features"]), fitted["projection"]
+def for_batches(
+    fitted: dict[str, Any], sets: Sets, function: Callable[..., Any], *model: Any
+) -> list[Any]:
+    """`function(rows, sizes, *model)` of each batch of sets, given their frames' features."""
+    features, total = Features(**fitted["features"]), int(sets.sizes.sum())
     features.check(sets)
-    offset = fitted.get("offset", np.zeros(len(projection), np.float32))
-    model = share("model", (Embedding(projection, offset), *others))
-    batches = sets.batches(max(_FRAMES_FOR_A_TASK, sets.sizes.sum() // _MOST_TASKS))
-    parts = compute(task("identify", _each, batch, features, function, model) for batch in batches)
+    least = _COSTLY_FRAMES_FOR_A_TASK if features.costly else _FRAMES_FOR_A_TASK
+    shared, batches = share("model", model), sets.batches(max(least, total // _MOST_TASKS))
+    with in_place_if_few(total):
+        return compute(task("identify", _apply, b, features, function, shared) for b in batches)
+
+
+def _apply(sets: Sets, features: Features, function: Callable[..., Any], model: Any) -> Any:
+    return function(features.read(sets), sets.sizes, *model)
+
+
+def _each(rows: np.ndarray, sizes: np.ndarray, function: Any, *model: Any) -> list[Any]:
+    return [function(own, *model) for own in np.split(rows, np.cumsum(sizes)[:-1])]
+
+
+def for_each_set(
+    fitted: dict[str, Any], sets: Sets, function: Callable[..., Any], *others: Any
+) -> list[Any]:
+    """`function(features, embedding, *others)` of each set."""
+    parts = for_batches(fitted, sets, _each, function, Embedding.of(fitted), *others)
     return [found for part in parts for found in part]
 
 
-def _subspaces(fitted: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    if "bases" in fitted:
-        return fitted["bases"], fitted["basis_starts"]
-    return fitted["atoms"], fitted["atom_starts"]
+class _People(NamedTuple):
+    atoms: np.ndarray
+    starts: np.ndarray
+    remainders: np.ndarray  # (enrolled, d): what W misses of each enrolled person's first atom
+    firsts: np.ndarray  # those atoms
+
+    @classmethod
+    def of(cls, fitted: dict[str, Any]) -> "_People":
+        atoms, starts = fitted["atoms"], fitted["atom_starts"]
+        if "bases" in fitted:
+            atoms, starts = fitted["bases"], fitted["basis_starts"]
+        if "remainders" not in fitted:
+            return cls(atoms, starts, fitted["projection"][:0], starts[:0])
+        remainders = fitted["remainder_gains"][:, None] * fitted["remainders"]
+        return cls(atoms, starts, remainders, starts[:-1][np.diff(fitted["remainder_starts"]) > 0])
 
 
-def _captured(rows: np.ndarray, atoms: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    return energies(flattened(rows), atoms, starts).sum(axis=0, dtype=np.float64)
+def _energies(
+    features: np.ndarray, embedding: Embedding, people: _People, flatten: bool
+) -> np.ndarray:
+    rows, k = embedding.beside(features, people.remainders), len(embedding.projection)
+    rows = flattened(rows, k) if flatten else rows
+    codes = rows[:, :k] @ people.atoms.T
+    codes[:, people.firsts] += rows[:, k:]
+    return energies(codes, people.starts)
 
 
-def _votes(rows: np.ndarray, atoms: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    return np.bincount(energies(rows, atoms, starts).argmax(axis=1), minlength=len(starts) - 1)
+def _captured(features: np.ndarray, embedding: Embedding, people: _People) -> np.ndarray:
+    return _energies(features, embedding, people, flatten=True).sum(axis=0, dtype=np.float64)
 
 
-def _mean(rows: np.ndarray) -> np.ndarray:
-    return rows.mean(axis=0)
+def _votes(features: np.ndarray, embedding: Embedding, people: _People) -> np.ndarray:
+    found = _energies(features, embedding, people, flatten=False)
+    return np.bincount(found.argmax(axis=1), minlength=found.shape[1])
 
 
-def embedded_rows(fitted: dict[str, Any], sets: Sets) -> list[np.ndarray]:
-    """Each set's frames after W, at unit length."""
-    return _for_each_set(fitted, sets, np.asarray)
+def _mean(features: np.ndarray, embedding: Embedding) -> np.ndarray:
+    if embedding.nuisance is None:
+        return embedding(features).mean(axis=0)
+    return embedding.wide(embedding.evened(features).mean(axis=0) - embedding.mean)
 
 
 def captured(fitted: dict[str, Any], sets: Sets) -> np.ndarray:
     """(sets, subjects): the share of each flattened set's energy that each subject captures."""
-    return np.array(_for_each_set(fitted, sets, _captured, *_subspaces(fitted)))
+    return np.array(for_each_set(fitted, sets, _captured, _People.of(fitted)))
 
 
 def votes(fitted: dict[str, Any], sets: Sets) -> np.ndarray:
     """(sets, subjects): the frames of which each subject captures the most."""
-    return np.array(_for_each_set(fitted, sets, _votes, *_subspaces(fitted)))
+    return np.array(for_each_set(fitted, sets, _votes, _People.of(fitted)))
 
 
 def directions(fitted: dict[str, Any], sets: Sets) -> np.ndarray:
-    """(sets, k): each set's mean row, at unit length."""
-    return unit_rows(np.array(_for_each_set(fitted, sets, _mean))).astype(np.float64)
+    """Each set's whitened mean, at unit length, in all the dimensions that the model has."""
+    return unit_rows(np.array(for_each_set(fitted, sets, _mean))).astype(np.float64)

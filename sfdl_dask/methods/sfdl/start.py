@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.kernels.subspaces import directions_of_rows
 from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.graph import Codes
@@ -62,10 +63,6 @@ def class_directions(blocks: Blocks, rows: list[Node], count: int) -> Node:
     return task("start-D", _join_classes, summaries, count)
 
 
-def _starts(bases: list[np.ndarray]) -> np.ndarray:
-    return np.cumsum([0, *map(len, bases)])
-
-
 def _first_atoms(bases: list[np.ndarray], classes: slice, seed: int | None) -> np.ndarray:
     atoms = np.concatenate(bases[classes])
     if seed is None:
@@ -81,7 +78,7 @@ def start(blocks: Blocks, projection: Node, *, n_atoms: int, seed: int | None) -
     """A class gets no more atoms than its frames' rank. With a seed, they point at random."""
     projected = project(blocks, projection)
     bases = class_directions(blocks, projected, n_atoms)
-    counted = task("start-D", _starts, bases)
+    counted = task("start-D", starts_of, bases)
     persist([*projected, bases, counted])
     [starts] = compute([counted])
     atoms = [task("start-D", _first_atoms, bases, part, seed) for part in dictionary_parts(starts)]
