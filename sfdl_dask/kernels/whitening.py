@@ -1,6 +1,6 @@
 """The directions in which frames vary most, measured against each subject's own variation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +41,14 @@ def scatter(rows: np.ndarray, labels: np.ndarray) -> Scatter:
     return Scatter(centred.T @ centred, means, counts, present)
 
 
-def merged(parts: list[Scatter]) -> Scatter:
-    withins, *others = zip(*parts, strict=True)
-    within = withins[0].copy()
-    for other in withins[1:]:
-        within += other
-    return Scatter(within, *map(np.concatenate, others))
+def merged(parts: Iterable[Scatter]) -> Scatter:
+    """Holds one part's matrix at a time, if they come from a generator."""
+    within, others = None, []
+    for own, *other in parts:
+        within = own.copy() if within is None else np.add(within, own, out=within)
+        others.append(other)
+    assert within is not None
+    return Scatter(within, *map(np.concatenate, zip(*others, strict=True)))
 
 
 def _about_subjects(runs: Scatter) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -87,6 +87,7 @@ def test_newcomers_are_told_apart_by_what_w_drops_until_they_are_forgotten(tmp_p
     np.testing.assert_allclose(model.decision_function(probes)[:, :4], trained, atol=1e-6)
     assert model.score(probes) > 0.95
     assert np.mean(model.signatures(probes).argmax(axis=1) == probes.subjects) > 0.9
+    assert copy(model).enroll(crowd(30, seed=2)).score(probes) > 0.95
     blind = copy(model)
     blind.fitted_ = model.fitted | {"remainder_gains": 0 * model.fitted["remainder_gains"]}
     assert blind.score(probes) < 0.6
@@ -96,6 +97,16 @@ def test_newcomers_are_told_apart_by_what_w_drops_until_they_are_forgotten(tmp_p
     model = load_model(tmp_path / "m")
     assert not len(model.fitted["remainders"])
     np.testing.assert_allclose(model.decision_function(probes), trained, atol=1e-6)
+
+
+def test_newcomers_do_not_take_over_a_model_of_two_real_people(workload):
+    data = workload("lfw_sets")
+    sets = as_sets(np.split(data["frames"], np.cumsum(data["set_size"])[:-1]), data["subject"])
+    person, training = np.arange(len(sets)) // 5, data["splits"][0]
+    for first in (0, 4, 8):
+        model = SFDL().fit(sets.take(training & np.isin(person - first, (0, 1))))
+        model.enroll(sets.take(training & np.isin(person - first, (2, 3))))
+        assert model.score(sets.take(~training & np.isin(person - first, range(4)))) == 1
 
 
 def test_refused_changes_leave_the_model_as_it_was():

@@ -114,7 +114,7 @@ def test_training_lowers_the_reported_objective_and_moves_w_and_d():
     assert len(history) == 9 and (np.diff(history) < 0).all() and history[-1] < history[0] / 2
     mapping = trained.projection_ @ np.linalg.inv(start.projection_)
     moves = mapping - np.eye(40), trained.fitted["atoms"] - start.fitted["atoms"]
-    pull = 0.3 / len(owner) / 2 * sum((move**2).sum() for move in moves)
+    pull = 0.1 / 5 / 2 * sum((move**2).sum() for move in moves)
     for model, value in ((start, history[0]), (trained, history[-1] - pull)):
         rows = embedded(model, np.concatenate(sets))
         assert objective(rows, owner, model.dictionaries_) == pytest.approx(value, rel=1e-3)

@@ -5,8 +5,9 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.neighbors import BAND
-from sfdl_dask.methods.sfdl.whitening import has_few_frames
+from sfdl_dask.methods.sfdl.whitening import count_sums, has_few_frames
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
+from sfdl_dask.runtime.tasks import FAN_IN
 
 # Measured on simulated video (benchmarks/scale.py).
 _NON_ZEROS, _SECONDS_A_FRAME = 60, 1.7e-5
@@ -37,12 +38,12 @@ def predict_embedded_cost(
     n, d = float(frames_each.sum()), features.width
     k = min(k, d)
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
-    side = n + k if has_few_frames(n, d, k) else d
+    side, sums = (n + k, 0) if has_few_frames(n, d, k) else (d, min(count_sums(n), FAN_IN))
     whitening = n * d * side + side**3 / 2 + 12 * side**2 * k + 2 * n * d * k
     operations = whitening + (iterations + 2) * n * k * (6 * atoms + 4 * k)
     point = 4 * (atoms + k) * k
     return Cost(
         seconds=operations / OPERATIONS_A_SECOND + n * _SECONDS_TO_DESCRIBE * features.costly,
         memory=4 * n * (d + k),
-        memory_each=max(_MATRICES * 4 * side * d, _POINTS * point),
+        memory_each=max((_MATRICES + sums) * 4 * side * d, _POINTS * point),
     )

@@ -36,22 +36,14 @@ class Embedding(NamedTuple):
         return CellWhitening(self.cell_mean, self.cell_whitening)(features)
 
     def projected(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """y, and as a column the factors that gave it unit length."""
+        """y, and as a column the lengths that it was divided by."""
         rows = x @ self.projection.T - self.offset
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-        scales = 1 / np.where(lengths > 0, lengths, 1)
-        return rows * scales, scales
+        lengths[lengths == 0] = 1
+        return rows / lengths, lengths
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return self.projected(self.evened(features))[0]
-
-    def beside(self, features: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """y, and at the same scale the products of x − mean with further directions."""
-        x = self.evened(features)
-        rows, scales = self.projected(x)
-        if not len(directions):
-            return rows
-        return np.hstack([rows, scales * ((x - self.mean) @ directions.T)])
 
     def wide(self, centred: np.ndarray) -> np.ndarray:
         """Rows x − mean, whitened in all their dimensions, to about the scale that W gives them."""

@@ -245,7 +245,8 @@ class SFDL(Identifier):
         """
         used, pairs = check.pairs(as_sets(sets), pairs)
         if scoring.is_embedded(self.fitted):
-            return scoring.directions(self.fitted, self._thinned(used))[pairs].prod(axis=1).sum(1)
+            rows = scoring.directions(self.fitted, self._thinned(used))
+            return np.array([np.einsum("i,i", rows[one], rows[other]) for one, other in pairs])
         return self.signatures(used)[pairs].min(axis=1).sum(axis=1)
 
     def match(self, gallery: Any, probes: Any) -> np.ndarray:

@@ -82,7 +82,7 @@ def start_descent(
 
 def _embedded_model(
     embedding: Embedding, exemplars: Exemplars, mapping: np.ndarray
-) -> dict[str, np.ndarray]:
+) -> dict[str, Any]:
     """`mapping` (k', k) is the trained part of W."""
     trained = embedding._replace(
         projection=mapping @ embedding.projection, offset=mapping @ embedding.offset
@@ -90,12 +90,13 @@ def _embedded_model(
     return trained.saved() | {
         "exemplars": unit_rows(exemplars.rows @ mapping.T),
         "exemplar_starts": exemplars.starts,
+        "n_trained": len(exemplars.starts) - 1,
     }
 
 
 def _model_of_search(
     search: dict[str, np.ndarray], embedding: Embedding, exemplars: Exemplars, starts: np.ndarray
-) -> dict[str, np.ndarray]:
+) -> dict[str, Any]:
     atoms, mapping = np.split(search["point"], starts[-1:])
     mapping = mapping.T if len(mapping) else np.eye(atoms.shape[1], dtype=np.float32)
     return _embedded_model(embedding, exemplars, mapping) | {"atoms": atoms.copy()}

@@ -13,9 +13,8 @@ from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
 
 _MEMORY, _FIRST_STEP, _BACKTRACKS, _SHRINK = 3, 0.5, 6, 0.3
-# Towards the start, as the weight of so many frames: a few photos a person would be overfitted.
-_PULL = 0.3
-_PEOPLE_FOR_W = 50  # with more, W is held harder in proportion
+_PULL = 0.1  # towards the start, for each subject; without it, a few photos a person are overfitted
+_PEOPLE_FOR_W = 50  # with more people, the pull on W stays as it is with so many
 
 Search = dict[str, np.ndarray]  # origin, point, loss, gradient, the last steps and their changes
 
@@ -69,16 +68,12 @@ def _propose(search: Search, length: float) -> np.ndarray:
 
 
 def _arrive(
-    point: np.ndarray,
-    found: tuple[float, np.ndarray],
-    last: Search | None,
-    starts: np.ndarray,
-    n_frames: int,
+    point: np.ndarray, found: tuple[float, np.ndarray], last: Search | None, starts: np.ndarray
 ) -> Search:
     origin = point if last is None else last["origin"]
-    moved = point - origin
-    pull = moved * np.float32(_PULL / n_frames)
-    pull[starts[-1] :] *= max(1, (len(starts) - 1) / _PEOPLE_FOR_W)
+    moved, subjects = point - origin, len(starts) - 1
+    pull = moved * np.float32(_PULL / subjects)
+    pull[starts[-1] :] *= max(1, subjects / _PEOPLE_FOR_W)
     loss, gradient = found[0] + _dot(moved, pull) / 2, found[1] + pull
     steps = changes = np.zeros((0, *point.shape), np.float32)
     if last is not None:
@@ -99,7 +94,7 @@ def _visit(
     blocks: Blocks, point: Node, starts: np.ndarray, last: Node | None
 ) -> tuple[Node, float]:
     found = _evaluate(blocks, point, starts)
-    search = task("margin-step", _arrive, point, found, last, starts, int(blocks.bounds[-1]))
+    search = task("margin-step", _arrive, point, found, last, starts)
     loss = task("margin-step", _loss, search)
     persist([search, loss])
     return search, compute([loss])[0]

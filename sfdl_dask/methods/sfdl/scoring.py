@@ -10,6 +10,7 @@ from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.margin import energies, flattened
 from sfdl_dask.methods.features import Features
 from sfdl_dask.methods.sfdl.embedding import Embedding
+from sfdl_dask.methods.sfdl.people import STARTS, scoring_array
 from sfdl_dask.runtime.resources import in_place_if_few
 from sfdl_dask.runtime.tasks import compute, share, task
 
@@ -50,26 +51,33 @@ def for_each_set(
 
 
 class _People(NamedTuple):
+    """An enrolled person's first code gains (remainder·x − offset) / length."""
+
     atoms: np.ndarray
     starts: np.ndarray
-    remainders: np.ndarray  # (enrolled, d): what W misses of each enrolled person's first atom
-    firsts: np.ndarray  # those atoms
+    firsts: np.ndarray  # the first atoms of those who have a remainder
+    remainders: np.ndarray
+    offsets: np.ndarray
 
     @classmethod
     def of(cls, fitted: dict[str, Any]) -> "_People":
-        atoms, starts = fitted["atoms"], fitted["atom_starts"]
-        if "bases" in fitted:
-            atoms, starts = fitted["bases"], fitted["basis_starts"]
+        atoms, starts = fitted[name := scoring_array(fitted)], fitted[STARTS[name]]
         if "remainders" not in fitted:
-            return cls(atoms, starts, fitted["projection"][:0], starts[:0])
+            return cls(atoms, starts, starts[:0], fitted["projection"][:0], fitted["offset"][:0])
         remainders = fitted["remainder_gains"][:, None] * fitted["remainders"]
-        return cls(atoms, starts, remainders, starts[:-1][np.diff(fitted["remainder_starts"]) > 0])
+        # The mean leans towards the trained people, which makes everyone else look alike. So each
+        # newcomer is measured from the mean that training with them would have given.
+        centres = fitted["mean"] + fitted["remainders"] / (fitted["n_trained"] + 1)
+        firsts = starts[:-1][np.diff(fitted["remainder_starts"]) > 0]
+        return cls(atoms, starts, firsts, remainders, np.einsum("ij,ij->i", remainders, centres))
 
 
 def _energies(
     features: np.ndarray, embedding: Embedding, people: _People, flatten: bool
 ) -> np.ndarray:
-    rows, k = embedding.beside(features, people.remainders), len(embedding.projection)
+    x, k = embedding.evened(features), len(embedding.projection)
+    rows, lengths = embedding.projected(x)
+    rows = np.hstack([rows, (x @ people.remainders.T - people.offsets) / lengths])
     rows = flattened(rows, k) if flatten else rows
     codes = rows[:, :k] @ people.atoms.T
     codes[:, people.firsts] += rows[:, k:]

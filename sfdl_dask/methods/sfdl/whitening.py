@@ -1,5 +1,6 @@
 """The closed-form start of W: centre the frames, whiten them, and keep the leading directions."""
 
+import math
 from operator import getitem
 
 import numpy as np
@@ -24,6 +25,7 @@ from sfdl_dask.runtime.tasks import Node, add, persist, task, tree
 
 NUISANCES = 256  # directions of subjects' own variation that `Embedding.wide` shrinks
 _FRAMES_FOR_TWO_SUMS, _MOST_SUMS = 8000, 16  # each sum is a d×d matrix
+_BLOCKS_AT_ONCE = 4
 _AFTER_CELLS = 0.2  # the share of the whitening's strength that whitened cells still need
 
 
@@ -57,7 +59,11 @@ def _stacked(blocks: list[Queries], cells: CellWhitening | None) -> tuple[np.nda
 
 
 def _scatter(blocks: list[Queries], cells: CellWhitening | None) -> Scatter:
-    return scatter(*_stacked(blocks, cells))
+    parts = (
+        _stacked(blocks[i : i + _BLOCKS_AT_ONCE], cells)
+        for i in range(0, len(blocks), _BLOCKS_AT_ONCE)
+    )
+    return merged(scatter(*part) for part in parts)
 
 
 def _spread(sums: Scatter, strength: float, n_features: int) -> Spread:
@@ -99,6 +105,10 @@ def has_few_frames(n_frames: float, n_features: int, n_components: int) -> bool:
     return n_frames + n_components < 0.6 * n_features
 
 
+def count_sums(n_frames: float) -> int:
+    return min(2 * math.ceil(n_frames / _FRAMES_FOR_TWO_SUMS), _MOST_SUMS)
+
+
 def find_embedding(
     blocks: Blocks, cells: Node | None, *, n_components: int, strength: float
 ) -> Node:
@@ -107,7 +117,7 @@ def find_embedding(
         span = task("whiten-span", _span, blocks.nodes, cells, n_components)
         sums, factors = (task("whiten-span", getitem, span, part) for part in range(2))
     else:
-        groups = runs(len(blocks.nodes), min(2 * -(-n_frames // _FRAMES_FOR_TWO_SUMS), _MOST_SUMS))
+        groups = runs(len(blocks.nodes), count_sums(n_frames))
         parts = [task("whiten-sums", _scatter, blocks.nodes[group], cells) for group in groups]
         sums = tree("whiten-add", merged, parts)
     found = task("whiten", _spread, sums, strength * (_AFTER_CELLS if cells else 1), width)
