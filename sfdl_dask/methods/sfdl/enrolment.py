@@ -1,6 +1,6 @@
 """Adding people to a model, with W fixed."""
 
-from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from sfdl_dask.methods.sfdl import margin, scoring
 from sfdl_dask.methods.sfdl.blocks import Blocks
 from sfdl_dask.methods.sfdl.embedding import Embedding
 from sfdl_dask.methods.sfdl.gallery import EXEMPLARS, atoms_allowed
-from sfdl_dask.methods.sfdl.people import Person, people_of, scoring_array, with_people
+from sfdl_dask.methods.sfdl.people import STARTS, Person, people_of, scoring_array, with_people
 from sfdl_dask.runtime.tasks import compute, inline, share
 from sfdl_dask.runtime.threads import one_blas_thread
 
@@ -46,17 +46,17 @@ def _by_subject(fitted: dict[str, Any], sets: Sets) -> dict[Any, _Frames]:
     return found
 
 
-def _remainders(embedding: Embedding, subjects: Collection[_Frames]) -> Any:
+def _remainders(fitted: dict[str, Any], subjects: dict[Any, _Frames]) -> dict[Any, np.ndarray]:
     """What W misses of each subject's mean, if the model can tell."""
-    if embedding.mean is None:
-        return [None] * len(subjects)
-    means = np.array([own.total.sum(axis=0) / len(own.rows) for own in subjects])
-    return embedding.remainders(means - embedding.mean)
+    if "nuisance" not in fitted or not subjects:
+        return {}
+    means = np.array([own.total.sum(axis=0) / len(own.rows) for own in subjects.values()])
+    with one_blas_thread():
+        found = Embedding.of(fitted).remainders(means - fitted["mean"])
+    return dict(zip(subjects, found, strict=True))
 
 
-def _person(
-    rows: np.ndarray, remainder: np.ndarray | None, known: Person | None, n_atoms: int
-) -> Person:
+def _person(rows: np.ndarray, known: Person | None, n_atoms: int) -> Person:
     """What is already known of the person weighs as much as the new rows."""
     kept = rows[evenly(len(rows), EXEMPLARS)]
     if known:
@@ -64,12 +64,26 @@ def _person(
         rows = np.concatenate([old * np.float32(np.sqrt(len(rows) / max(len(old), 1))), rows])
         kept = np.concatenate([old, kept])
     basis = oriented(directions_of_rows(rows)[1][:n_atoms], rows.sum(axis=0))
-    person = {"atoms": basis, "bases": basis, "exemplars": kept[evenly(len(kept), EXEMPLARS)]}
-    if remainder is None or (known and not len(known["remainders"])):  # W holds a trained person
-        return (known or {}) | person
-    if known:
-        remainder = (remainder + known["remainders"][0]) / 2
-    return person | {"remainders": remainder[None], "remainder_gains": np.ones(1, np.float32)}
+    return {"atoms": basis, "bases": basis, "exemplars": kept[evenly(len(kept), EXEMPLARS)]}
+
+
+def _with_atoms(
+    fitted: dict[str, Any], people: dict[Any, Person], new: dict[Any, _Frames], n_atoms: int
+) -> dict[Any, Person]:
+    """Everyone, with the `new` subjects' atoms and exemplars made from their frames."""
+    people, embedded = dict(people), scoring.is_embedded(fitted)
+    n_atoms = atoms_allowed(n_atoms, len(fitted["projection"])) if embedded else n_atoms
+    nobody = {name: fitted[name][:0] for name in STARTS if name in fitted}
+    with one_blas_thread():
+        for subject, frames in new.items():
+            made = _person(frames.rows, people.get(subject), n_atoms)
+            person = people.get(subject, nobody)
+            people[subject] = {name: made.get(name, part) for name, part in person.items()}
+    if not embedded or scoring_array(fitted) != "atoms":  # Eq. 7's bases stay subspaces
+        return people
+    changed, everyone = with_people(fitted, people), np.array(sorted(people))
+    atoms = _refitted(changed, np.isin(everyone, list(new)))
+    return people_of(changed | {"atoms": atoms}, everyone)
 
 
 def _refitted(fitted: dict[str, Any], new: np.ndarray) -> np.ndarray:
@@ -91,47 +105,40 @@ def _refitted(fitted: dict[str, Any], new: np.ndarray) -> np.ndarray:
     return atoms
 
 
-def _scale(person: Person, name: str, share: float, length: float) -> None:
-    """Scale the energies by `share`, and give a remainder its part of the first atom's length.
-
-    `length` is the usual one of the person's y before it is scaled.
-    """
-    atoms = person[name] = person[name] * np.float32(np.sqrt(share))
-    if len(person.get("remainders", ())):
-        inside = length * np.linalg.norm(person["exemplars"].mean(axis=0))
-        whole = np.hypot(inside, np.linalg.norm(person["remainders"])) or 1
-        atoms[:1] *= inside / whole
-        person["remainder_gains"] = np.array([np.sqrt(share) / whole], np.float32)
+def _with_remainder(
+    person: Person, name: str, remainder: np.ndarray, frames: _Frames, portion: float
+) -> Person:
+    """The remainder takes its part of the first atom's length. Energies are scaled by `portion`."""
+    remainder = np.vstack([person["remainders"], remainder]).mean(axis=0, keepdims=True)
+    inside = frames.lengths.mean() * np.linalg.norm(person["exemplars"].mean(axis=0))
+    whole, scale = np.hypot(inside, np.linalg.norm(remainder)) or 1, np.float32(portion**0.5)
+    atoms = scale * person[name]
+    atoms[:1] *= inside / whole
+    gains = np.array([scale / whole], np.float32)
+    return person | {name: atoms, "remainders": remainder, "remainder_gains": gains}
 
 
 def enrolled(
     fitted: dict[str, Any], classes: np.ndarray, sets: Sets, n_atoms: int
 ) -> dict[str, Any]:
     """The model with these labelled sets' people, in the order of their sorted names."""
-    new, embedded = _by_subject(fitted, sets), scoring.is_embedded(fitted)
     if "nuisance" in fitted and "remainders" not in fitted:
         fitted = fitted | {
             "remainders": fitted["nuisance"][:0],
             "remainder_gains": np.zeros(0, np.float32),
             "remainder_starts": np.zeros(len(classes) + 1, np.int64),
         }
-    people = people_of(fitted, classes)
-    n_atoms = atoms_allowed(n_atoms, len(fitted["projection"])) if embedded else n_atoms
-    with one_blas_thread():
-        remainders = _remainders(Embedding.of(fitted), new.values())
-        for (subject, frames), remainder in zip(new.items(), remainders, strict=True):
-            person = _person(frames.rows, remainder, people.get(subject), n_atoms)
-            people[subject] = {name: part for name, part in person.items() if name in fitted}
-    changed, everyone = with_people(fitted, people), np.array(sorted(people))
-    if not embedded:
-        return changed
-    name = scoring_array(fitted)
-    if name == "atoms":  # Eq. 7's bases stay subspaces
-        changed["atoms"] = _refitted(changed, np.isin(everyone, list(new)))
-    people = people_of(changed, everyone)
+    known, new, name = people_of(fitted, classes), _by_subject(fitted, sets), scoring_array(fitted)
+    in_w = {subject for subject, person in known.items() if not len(person.get("remainders", ()))}
+    with ThreadPoolExecutor(1) as aside:
+        pending = aside.submit(_remainders, fitted, {s: new[s] for s in new if s not in in_w})
+        people, remainders = _with_atoms(fitted, known, new, n_atoms), pending.result()
     for subject, frames in new.items():
-        portion = (1 + _SHARE) / 2 if subject in classes else _SHARE  # half of them is new
-        if len(people[subject].get("remainders", ())):
+        person = people[subject]
+        if subject in remainders:
             portion = fitted["n_trained"] / (fitted["n_trained"] + _PEOPLE_FOR_HALF)
-        _scale(people[subject], name, portion, frames.lengths.mean())
-    return with_people(changed, people)
+            people[subject] = _with_remainder(person, name, remainders[subject], frames, portion)
+        elif scoring.is_embedded(fitted):
+            portion = (1 + _SHARE) / 2 if subject in known else _SHARE  # half of them is new
+            person[name] = person[name] * np.float32(portion**0.5)
+    return with_people(fitted, people)
