@@ -170,13 +170,22 @@ def test_identify_after_train_compiles_nothing_and_imports_little(tmp_path):
 
 def test_what_a_command_puts_off_importing_still_works():
     program = """
-from sfdl_dask.cli.startup import import_scikit_learn
-import_scikit_learn()
-from sklearn.utils import fixes
-assert fixes.scipy.stats.mode([1, 2, 2]).mode == 2
-frame = fixes.pd.DataFrame()
+import importlib, sys
+from sfdl_dask.cli import startup
+
+def as_a_library_would(name):
+    global early, scipy
+    import pandas as early, scipy.stats
+    startup.import_module = importlib.import_module
+    return importlib.import_module(name)
+
+startup.import_module = as_a_library_would
+startup.import_scikit_learn()
+assert "pandas" not in sys.modules and "scipy.stats" not in sys.modules
+assert scipy.stats.mode([1, 2, 2]).mode == 2
+frame = early.DataFrame()
 import pandas
-assert type(frame) is pandas.DataFrame and type(pandas) is type(fixes)
+assert type(frame) is pandas.DataFrame and type(pandas) is type(sys)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
