@@ -8,6 +8,7 @@ import numpy as np
 
 from sfdl_dask.data.batches import Receipt
 from sfdl_dask.data.clips import Clip
+from sfdl_dask.data.sets import kind_of
 from sfdl_dask.data.store import SET_VARIABLES, Store
 from sfdl_dask.errors import InputError
 
@@ -75,16 +76,11 @@ class Index:
         if part["path"] not in self._part_of_path:
             self._part_of_path[part["path"]] = len(self.parts)
             self.parts.append(part)
-            if (kind := _kind(part)) != (usual := _kind(self.parts[0])):
+            kind, usual = kind_of(part["frame_shape"]), kind_of(self.parts[0]["frame_shape"])
+            if kind != usual:
                 raise InputError(f"Set {name} holds {kind}, but the sets before it hold {usual}.")
         return self._part_of_path[part["path"]]
 
     def arrays(self) -> dict[str, np.ndarray]:
         columns = {name: np.array([entry[name] for entry in self.sets]) for name in SET_VARIABLES}
         return columns | {"frame_number": np.concatenate(self._numbers)}
-
-
-def _kind(part: Entry) -> str:
-    """Images of any size can be compared after resizing; features of two lengths cannot."""
-    shape = part["frame_shape"]
-    return "images" if len(shape) == 2 else f"{shape[0]} features a frame"

@@ -121,6 +121,11 @@ def in_memory(arrays: Sequence[np.ndarray]) -> Sets:
     )
 
 
+def kind_of(frame_shape: Sequence[int]) -> str:
+    """Images of any size can be compared after resizing; features of two lengths cannot."""
+    return "images" if len(frame_shape) == 2 else f"{frame_shape[0]} features a frame"
+
+
 def is_gap(value: object) -> bool:
     """Whether this is None, NaN or one of pandas's missing values. The text "nan" is a name."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

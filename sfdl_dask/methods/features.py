@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import Sets, kind_of
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
+from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.descriptors import CELL_WIDTHS, DESCRIPTORS
 from sfdl_dask.methods.memo import rows_of
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -68,7 +69,9 @@ class Features:
         for shape in sets.frame_shapes:
             if shape != self.shape and not len(shape) == len(self.shape) == 2:
                 name = sets.names[[source.shape[1:] for source in sets.sources].index(shape)]
-                raise InputError(f"Set {name} holds {_kind(shape)}; expected {_kind(self.shape)}.")
+                raise InputError(
+                    f"Set {name} holds {kind_of(shape)}; expected {kind_of(self.shape)}."
+                )
 
     def describe(self, frames: np.ndarray) -> np.ndarray:
         """One float32 row of unit length for each frame."""
@@ -82,6 +85,11 @@ class Features:
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
         return np.concatenate(rows_of(sets, self, self.describe))
+
+
+def features_of(method: Any, sets: Sets) -> Features:
+    """By the method's `descriptor` and `frame_size`."""
+    return Features.of(sets, method.descriptor, check.size("frame_size", method.frame_size))
 
 
 def fused_features(sets: Sets, names: str, frame_size: tuple[int, int] | None) -> list[Features]:
@@ -104,7 +112,3 @@ def sample_row(features: Features) -> np.ndarray:
     image = np.random.default_rng(0).integers(0, 256, (1, *features.shape), np.uint8)
     with one_blas_thread():
         return features.describe(image)[0]
-
-
-def _kind(shape: tuple[int, ...]) -> str:
-    return "images" if len(shape) == 2 else f"{shape[0]} features a frame"

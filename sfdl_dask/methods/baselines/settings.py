@@ -5,10 +5,8 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
-from sfdl_dask.methods.features import Features
 
 
 def _share(name: str, value: Any, *, positive: bool = True) -> float:
@@ -42,7 +40,3 @@ def checked(method: Any, *names: str) -> dict[str, Any]:
 def configured(part: Any, method: Any) -> Any:
     """The dataclass `part`, with the method's parameters of its fields' names."""
     return part(**checked(method, *(field.name for field in fields(part))))
-
-
-def features_of(method: Any, sets: Sets) -> Features:
-    return Features.of(sets, method.descriptor, check.size("frame_size", method.frame_size))

@@ -10,7 +10,7 @@ from sfdl_dask.data.views import thinned
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Fitted, Identifier
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features import Features, features_of
 from sfdl_dask.methods.sfdl import enrolment, gallery, people, scoring
 from sfdl_dask.methods.sfdl.blocks import read_blocks
 from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
@@ -127,9 +127,6 @@ class SFDL(Identifier):
         most = self.frames_per_set
         return thinned(as_sets(sets), None if most is None else check.whole("frames_per_set", most))
 
-    def _features(self, sets: Sets) -> Features:
-        return Features.of(sets, self.descriptor, check.size("frame_size", self.frame_size))
-
     def _seed(self) -> int | None:
         random = check.choice("init", self.init, ("svd", "random")) == "random"
         return check.seed(self.random_state) if random else None
@@ -140,7 +137,7 @@ class SFDL(Identifier):
 
     def _plan(self, sets: Sets) -> Stage:
         sets, equation = self._thinned(sets), self._equation_7()
-        features, strength = self._features(sets), check.number("whitening", self.whitening)
+        features, strength = features_of(self, sets), check.number("whitening", self.whitening)
         size = None if self.block_size is None else check.whole("block_size", self.block_size)
         if equation and not strength:
             frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
@@ -198,7 +195,9 @@ class SFDL(Identifier):
         predict = (
             predict_embedded_cost if self.whitening or not self._equation_7() else predict_cost
         )
-        return predict(sets, self._features(sets), self.n_atoms, self.n_components, self.max_iter)
+        return predict(
+            sets, features_of(self, sets), self.n_atoms, self.n_components, self.max_iter
+        )
 
     @property
     def history_(self) -> dict[str, list[float]]:

@@ -29,10 +29,6 @@ _BLOCKS_AT_ONCE = 4
 _AFTER_CELLS = 0.2  # the share of the whitening's strength that whitened cells still need
 
 
-def _evened(rows: np.ndarray, cells: CellWhitening | None) -> np.ndarray:
-    return rows if cells is None else cells(rows)
-
-
 def block_size_for(sets: Sets) -> int:
     """Blocks of at most about 1,000 frames, in a number that usual worker counts divide."""
     n_frames = int(sets.sizes.sum())
@@ -54,7 +50,7 @@ def find_cells(blocks: Blocks, *, width: int | None) -> Node | None:
 
 
 def _stacked(blocks: list[Queries], cells: CellWhitening | None) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.concatenate([_evened(block.frames, cells) for block in blocks])
+    rows = np.concatenate([b.frames if cells is None else cells(b.frames) for b in blocks])
     return rows, np.concatenate([block.labels for block in blocks])
 
 
