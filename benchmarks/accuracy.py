@@ -16,13 +16,13 @@ from common import SHARED, first_split, timed, verdict, workload_store
 from sfdl_dask import SDA, SFDL
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.data.views import some_frames, thinned
-from sfdl_dask.evaluation.design import Design
+from sfdl_dask.decisions.verify import balanced_threshold
 from sfdl_dask.evaluation.open_set import open_set
-from sfdl_dask.evaluation.trials import Identification
+from sfdl_dask.evaluation.protocols.design import Design
+from sfdl_dask.evaluation.protocols.trials import Identification
 from sfdl_dask.kernels.images import resize
-from sfdl_dask.methods.memo import Memo, remembering
+from sfdl_dask.methods.features.memo import Memo, remembering
 from sfdl_dask.methods.stages import resolve
-from sfdl_dask.methods.verification import balanced_threshold
 from sfdl_dask.runtime.tasks import inline
 
 TARGETS = {"pie": 95, "eth80": 97, "lfw_sets": 98}

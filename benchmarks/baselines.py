@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from sfdl_dask import baselines
 from sfdl_dask.data.sets import as_sets, in_memory, join
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.registry import build
 
 NAMES = [getattr(baselines, name).name for name in baselines.__all__]

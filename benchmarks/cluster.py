@@ -10,7 +10,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-SOLVER = "sfdl_dask.methods.sfdl.solver"
+SOLVER = "sfdl_dask.methods.sfdl.paper.solver"
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sfdl_dask import ingest, open_sets
-from sfdl_dask.data.store import is_store, read_record
+from sfdl_dask.data.store.contents import is_store, read_record
 
 SHARED = Path(os.environ.get("SFDL_SHARED", Path(__file__).parents[2] / "shared"))
 CACHE = Path(

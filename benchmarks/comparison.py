@@ -11,7 +11,7 @@ from pathlib import Path
 from common import workload_store
 
 from sfdl_dask import open_results, sweep
-from sfdl_dask.evaluation.summary import summarize
+from sfdl_dask.evaluation.results.summary import summarize
 from sfdl_dask.methods.registry import METHODS
 
 IMAGE_SETS = ("pie", "eth80", "lfw_sets")

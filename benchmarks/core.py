@@ -16,7 +16,7 @@ from common import CORES, first_split, spams_training, timed, verdict
 
 from sfdl_dask import SFDL, sparse_code
 from sfdl_dask.data.sets import as_sets
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.tasks import inline
 from sfdl_dask.runtime.threads import one_blas_thread

@@ -54,8 +54,8 @@ def first_people(sets, count):
 
 
 def load_kernels():
-    from sfdl_dask.kernels.eigen import eigh
-    from sfdl_dask.methods.descriptors import DESCRIPTORS
+    from sfdl_dask.kernels.linalg.eigen import eigh
+    from sfdl_dask.methods.features.descriptors import DESCRIPTORS
     from sfdl_dask.methods.sda import matching, solvers  # noqa: F401
 
     eigh(np.eye(3, dtype=np.float32).T)

@@ -9,10 +9,10 @@ from common import timed, verdict
 from scipy import signal
 from threadpoolctl import threadpool_limits
 
-from sfdl_dask.kernels.gabor import gabor_magnitudes
-from sfdl_dask.kernels.lpq import decorrelation, lpq_histograms
-from sfdl_dask.methods.descriptors import DESCRIPTORS
-from sfdl_dask.methods.features import Features
+from sfdl_dask.kernels.descriptors.gabor import gabor_magnitudes
+from sfdl_dask.kernels.descriptors.lpq import decorrelation, lpq_histograms
+from sfdl_dask.methods.features.descriptors import DESCRIPTORS
+from sfdl_dask.methods.features.extraction import Features
 
 
 def gabor_bank():

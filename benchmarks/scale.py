@@ -14,8 +14,8 @@ import numpy as np
 from common import SHARED, product_rate, timed, verdict, workload_store
 from distributed import get_task_stream
 
-from sfdl_dask.evaluation.design import Design
-from sfdl_dask.methods.sfdl.neighbors import find_neighbors
+from sfdl_dask.evaluation.protocols.design import Design
+from sfdl_dask.methods.sfdl.paper.neighbors import find_neighbors
 from sfdl_dask.methods.stages import Loop, resolve
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.progress import watching

@@ -10,10 +10,10 @@ from common import verdict, workload_store
 
 from sfdl_dask import SDA, open_sets
 from sfdl_dask.data.sets import as_sets
-from sfdl_dask.methods.blocks import descriptor_stage, set_means
-from sfdl_dask.methods.features import fused_features
-from sfdl_dask.methods.memo import Memo, remembering
-from sfdl_dask.methods.pca import pca_stage
+from sfdl_dask.methods.features.blocks import descriptor_stage, set_means
+from sfdl_dask.methods.features.extraction import fused_features
+from sfdl_dask.methods.features.memo import Memo, remembering
+from sfdl_dask.methods.features.pca import pca_stage
 from sfdl_dask.methods.stages import resolve
 from sfdl_dask.runtime.tasks import compute, inline
 

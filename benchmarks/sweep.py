@@ -14,9 +14,9 @@ from joblib import parallel_config
 
 from sfdl_dask import SFDL, open_sets, sweep
 from sfdl_dask.data.sets import as_sets
-from sfdl_dask.evaluation.config import read_config
-from sfdl_dask.evaluation.forecast import forecast
-from sfdl_dask.evaluation.planning import Plan
+from sfdl_dask.evaluation.sweeps.file import read_config
+from sfdl_dask.evaluation.sweeps.forecast import forecast
+from sfdl_dask.evaluation.sweeps.plan import Plan
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.tasks import inline
 

@@ -5,14 +5,14 @@ from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
 
-from sfdl_dask.data.arrays import Array
-from sfdl_dask.data.clips import Clip, Found
 from sfdl_dask.data.experiment import Experiment
+from sfdl_dask.data.ingest.arrays import Array
+from sfdl_dask.data.ingest.clips import Clip, Found
+from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe
-from sfdl_dask.data.writer import write_store
-from sfdl_dask.evaluation.config import read_config
-from sfdl_dask.evaluation.folder import ResultsFolder
-from sfdl_dask.evaluation.planning import Plan
+from sfdl_dask.evaluation.results.folder import ResultsFolder
+from sfdl_dask.evaluation.sweeps.file import read_config
+from sfdl_dask.evaluation.sweeps.plan import Plan
 
 
 def store_of(path, sets, protocol=None, departures=(), subjects=None):

@@ -43,7 +43,7 @@ def _root(
 
 
 for _name in COMMANDS:
-    _command = getattr(import_module(f"sfdl_dask.cli.{_name}"), _name)
+    _command = getattr(import_module(f"sfdl_dask.cli.commands.{_name}"), _name)
     app.command(short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
 
 

@@ -9,10 +9,10 @@ from typer import Context, Option
 
 from sfdl_dask.errors import InputError
 
-_TRAINING = "sfdl_dask.methods.sfdl.solver", "zarr"
-_TESTING = "sfdl_dask.methods.sfdl.estimator", "sfdl_dask.evaluation.steps", "zarr"
+_TRAINING = "sfdl_dask.methods.sfdl.paper.solver", "zarr"
+_TESTING = "sfdl_dask.methods.sfdl.estimator", "sfdl_dask.evaluation.sweeps.attempts", "zarr"
 _WORKER_MODULES = {
-    "ingest": ("sfdl_dask.data.writer", "zarr"),
+    "ingest": ("sfdl_dask.data.ingest.writer", "zarr"),
     "train": _TRAINING,
     **dict.fromkeys(("demo", "evaluate", "sweep"), _TESTING),
 }

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sfdl_dask.data.parts import StoredSet, read_stored
+from sfdl_dask.data.store.parts import StoredSet, read_stored
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
@@ -177,11 +177,11 @@ def one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
 def as_sets(sets: Any, labels: Any = None, scenario: Any = None) -> Sets:
     """`Sets` from arrays, a Dataset or a store's path. `labels` and `scenario` replace theirs."""
     if isinstance(sets, str | os.PathLike):
-        from sfdl_dask.data.store import open_store
+        from sfdl_dask.data.store.contents import open_store
 
         sets = open_store(sets).sets
     elif "xarray" in sys.modules and isinstance(sets, sys.modules["xarray"].Dataset):
-        from sfdl_dask.data.dataset import sets_of
+        from sfdl_dask.data.store.dataset import sets_of
 
         sets = sets_of(sets)
     elif not isinstance(sets, Sets):

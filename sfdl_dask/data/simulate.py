@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sfdl_dask.data.arrays import Array
-from sfdl_dask.data.clips import Clip, Found
 from sfdl_dask.data.experiment import Experiment, Split
+from sfdl_dask.data.ingest.arrays import Array
+from sfdl_dask.data.ingest.clips import Clip, Found
+from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.sets import STILL
-from sfdl_dask.data.store import check_destination
-from sfdl_dask.data.writer import write_store
+from sfdl_dask.data.store.contents import check_destination
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
 
@@ -98,7 +98,7 @@ def simulate(
     Each stored split trains on half of every subject's clips. With `stills`, every subject also
     has one frontal still, and each split trains on half of the subjects instead.
     """
-    from sfdl_dask.data.dataset import open_sets
+    from sfdl_dask.data.store.dataset import open_sets
 
     for name, value in {"subjects": subjects, "clips": clips, "frames": frames}.items():
         if value < 1:

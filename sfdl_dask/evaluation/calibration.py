@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import clone
 
 from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.decisions.verify import pairs_needed, threshold_at_far
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.conditions import Conditions
-from sfdl_dask.evaluation.pairs import Pairs, deal_subjects, draw_pairs
-from sfdl_dask.evaluation.subsets import generator
-from sfdl_dask.evaluation.verification import Verification
-from sfdl_dask.methods.verification import pairs_needed, threshold_at_far
+from sfdl_dask.evaluation.protocols.conditions import Conditions
+from sfdl_dask.evaluation.protocols.pairs import Pairs, deal_subjects, draw_pairs
+from sfdl_dask.evaluation.protocols.subsets import generator
+from sfdl_dask.evaluation.protocols.verification import Verification
 
 _PARTS = 3
 _FALSE_ACCEPTS = 30  # expected above the threshold, for it to be steady

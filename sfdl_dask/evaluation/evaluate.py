@@ -7,10 +7,10 @@ import xarray as xr
 from sklearn.base import clone
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.conditions import Conditions
-from sfdl_dask.evaluation.design import Design
-from sfdl_dask.evaluation.planning import Plan, Point
-from sfdl_dask.evaluation.running import run
+from sfdl_dask.evaluation.protocols.conditions import Conditions
+from sfdl_dask.evaluation.protocols.design import Design
+from sfdl_dask.evaluation.sweeps.plan import Plan, Point
+from sfdl_dask.evaluation.sweeps.run import run
 from sfdl_dask.methods.base import Method
 from sfdl_dask.runtime.storage import Location
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.data.views import evenly, thinned
+from sfdl_dask.decisions.identify import TAIL, subject_scores, thresholds
+from sfdl_dask.decisions.verify import pairs_needed
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.pairs import deal_subjects
-from sfdl_dask.evaluation.subsets import generator
-from sfdl_dask.evaluation.trials import Identification, Matching, Outcome, Trial, ranked
-from sfdl_dask.methods.open_set import TAIL, subject_scores, thresholds
-from sfdl_dask.methods.verification import pairs_needed
+from sfdl_dask.evaluation.protocols.pairs import deal_subjects
+from sfdl_dask.evaluation.protocols.subsets import generator
+from sfdl_dask.evaluation.protocols.trials import Identification, Matching, Outcome, Trial, ranked
 
 _PARTS, _FEWEST_SUBJECTS = 5, 4
 _FALSE_ACCEPTS = 30  # expected above the threshold, for it to be steady

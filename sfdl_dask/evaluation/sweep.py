@@ -5,9 +5,9 @@ from typing import Any
 
 import xarray as xr
 
-from sfdl_dask.evaluation.config import read_config
-from sfdl_dask.evaluation.planning import Plan
-from sfdl_dask.evaluation.running import run
+from sfdl_dask.evaluation.sweeps.file import read_config
+from sfdl_dask.evaluation.sweeps.plan import Plan
+from sfdl_dask.evaluation.sweeps.run import run
 from sfdl_dask.runtime.storage import Location
 
 

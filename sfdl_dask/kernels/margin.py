@@ -8,7 +8,7 @@ negative code, since centred rows of different people can lie on one line.
 import numpy as np
 
 from sfdl_dask.kernels.jit import kernel
-from sfdl_dask.kernels.subspaces import directions_of_rows
+from sfdl_dask.kernels.linalg.subspaces import directions_of_rows
 
 _TILE = 256
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.kernels.coding import Effort, improve_codes
+from sfdl_dask.kernels.sparse.coding import Effort, improve_codes
 from sfdl_dask.methods.parameters import number
 from sfdl_dask.runtime.tasks import compute, share, task
 

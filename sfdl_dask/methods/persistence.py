@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.records import Format
+from sfdl_dask.data.store.commit import Format
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.registry import build
 from sfdl_dask.runtime.storage import Location, locate

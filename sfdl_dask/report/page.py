@@ -12,11 +12,12 @@ from markupsafe import Markup
 from sfdl_dask import __version__
 from sfdl_dask.errors import printable
 from sfdl_dask.evaluation.values import common, grouped, spelt
-from sfdl_dask.report import conditions, faces, figures, grids, measures, rankings
-from sfdl_dask.report.paired import difference
+from sfdl_dask.report.figures import curves, faces
 from sfdl_dask.report.rows import Experiment
-from sfdl_dask.report.table import Table, percent
-from sfdl_dask.report.text import SIGNATURE
+from sfdl_dask.report.tables import conditions, grids, measures, rankings
+from sfdl_dask.report.tables.paired import difference
+from sfdl_dask.report.tables.table import Table, percent
+from sfdl_dask.report.tables.text import SIGNATURE
 from sfdl_dask.runtime.storage import Location
 
 _NAMED_RIVALS, _LONGEST_OPEN_TABLE = 3, 12
@@ -116,7 +117,7 @@ def _parameters(experiment: Experiment) -> list[Block]:
     blocks = _tables(grids.choices(experiment))
     for grid in grids.grids(experiment):
         blocks.append(Block("grid", grid))
-        blocks += _several("charts", figures.parameter_curves(grid))
+        blocks += _several("charts", curves.parameter_curves(grid))
         blocks += _tables(*grids.heat_maps(grid))
         long = len(grid.axes) > 1 or len(grid.rows) > _LONGEST_OPEN_TABLE or not grid.on_test
         blocks += _tables(grids.points(grid), folded=long)
@@ -124,7 +125,7 @@ def _parameters(experiment: Experiment) -> list[Block]:
 
 
 def _sections(
-    experiment: Experiment, styles: figures.Styles, mistakes: list[faces.Mistake]
+    experiment: Experiment, styles: curves.Styles, mistakes: list[faces.Mistake]
 ) -> dict[str, list[Block]]:
     sections = {
         "Ranking": [
@@ -133,20 +134,20 @@ def _sections(
         ],
         "Noisy sets": _tables(*conditions.noisy_sets(experiment)),
         "Frames": [
-            *_several("charts", figures.frames(experiment, styles)),
+            *_several("charts", curves.frames(experiment, styles)),
             *_tables(conditions.frames(experiment)),
         ],
         "Parameters": _parameters(experiment),
         "ROC": [
-            *_several("charts", figures.rocs(experiment, styles)),
+            *_several("charts", curves.rocs(experiment, styles)),
             *_tables(measures.verification(experiment)),
         ],
         "CMC": [
-            *_several("charts", figures.cmc(experiment, styles)),
+            *_several("charts", curves.cmc(experiment, styles)),
             *_tables(measures.ranks(experiment), folded=True),
         ],
-        "Convergence": _several("charts", figures.convergence(experiment, styles)),
-        "Confusions": _several("confusions", figures.confusions(experiment)),
+        "Convergence": _several("charts", curves.convergence(experiment, styles)),
+        "Confusions": _several("confusions", curves.confusions(experiment)),
         "Misidentified sets": _several("mistakes", mistakes),
         "Time": _tables(measures.timings(experiment)),
         "Provenance": [Block("provenance", _provenance(experiment))],
@@ -168,7 +169,7 @@ def html(
 ) -> str:
     mistakes = [faces.mistakes(e, stores) if show_faces else [] for e in experiments]
     atoms = list(map(faces.atoms, models))
-    styles = figures.styles_of(experiments)
+    styles = curves.styles_of(experiments)
     chapters = [
         {
             "experiment": experiment,

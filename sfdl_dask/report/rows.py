@@ -8,10 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.entries import Claims, all_keys, changed_methods, current_groups, entries
-from sfdl_dask.evaluation.folder import Record, ResultsFolder
-from sfdl_dask.evaluation.results import as_dataset, cell_columns
-from sfdl_dask.evaluation.summary import row_positions, summarize
+from sfdl_dask.evaluation.results.dataset import as_dataset, cell_columns
+from sfdl_dask.evaluation.results.entries import (
+    Claims,
+    all_keys,
+    changed_methods,
+    current_groups,
+    entries,
+)
+from sfdl_dask.evaluation.results.folder import Record, ResultsFolder
+from sfdl_dask.evaluation.results.summary import row_positions, summarize
 from sfdl_dask.evaluation.values import grouped
 from sfdl_dask.runtime.storage import Location, without_secrets
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from sfdl_dask.errors import InputError, require
-from sfdl_dask.evaluation.export import holds_other_content
+from sfdl_dask.evaluation.results.export import holds_other_content
 from sfdl_dask.evaluation.values import listed
-from sfdl_dask.report import text
 from sfdl_dask.report.rows import read_experiments
+from sfdl_dask.report.tables import text
 from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
 
 _TEXT_FORMATS = {".md": text.markdown, ".tex": text.latex, ".csv": text.spreadsheet}

@@ -191,7 +191,7 @@ assert type(frame) is pandas.DataFrame and type(pandas) is type(sys)
 
 
 def test_running_out_of_memory_is_one_message(sfdl, monkeypatch):
-    monkeypatch.setattr("sfdl_dask.cli.info._describe", lambda *_: np.empty(1 << 58))
+    monkeypatch.setattr("sfdl_dask.cli.commands.info._describe", lambda *_: np.empty(1 << 58))
     ran = sfdl("info", "anything")
     assert ran.status == 2 and ran.err.startswith("Error: out of memory. Unable to allocate")
 

@@ -2,7 +2,7 @@ import numpy as np
 from media import assert_same_sets, contents
 
 from sfdl_dask import simulate
-from sfdl_dask.data.dataset import experiment_of
+from sfdl_dask.data.store.dataset import experiment_of
 
 
 def test_the_seed_decides_the_clips(tmp_path):

@@ -11,9 +11,9 @@ from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simul
 from sfdl_dask.baselines import MSM
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.errors import Interrupted
-from sfdl_dask.evaluation.design import Design
-from sfdl_dask.evaluation.folder import ResultsFolder
-from sfdl_dask.evaluation.verification import Verification
+from sfdl_dask.evaluation.protocols.design import Design
+from sfdl_dask.evaluation.protocols.verification import Verification
+from sfdl_dask.evaluation.results.folder import ResultsFolder
 from sfdl_dask.runtime.tasks import inline
 
 SMALL = {"n_atoms": 3, "n_components": 12, "max_iter": 2}
@@ -165,7 +165,7 @@ def test_setting_a_threshold_counts_as_training_time(monkeypatch):
         return calibrate(*args)
 
     monkeypatch.setattr(Verification, "calibrate", slowly)
-    for module in ("steps", "verification"):
+    for module in ("sweeps.attempts", "protocols.verification"):
         clock = SimpleNamespace(perf_counter=lambda: now[0])
         monkeypatch.setattr(f"sfdl_dask.evaluation.{module}.time", clock)
     cell = evaluate(Scripted(), people([3] * 12), protocol="ytf", fold=0)

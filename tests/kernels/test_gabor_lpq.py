@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from sfdl_dask.kernels.gabor import gabor_magnitudes, sample_positions
-from sfdl_dask.kernels.lpq import decorrelation, lpq_codes, lpq_histograms
+from sfdl_dask.kernels.descriptors.gabor import gabor_magnitudes, sample_positions
+from sfdl_dask.kernels.descriptors.lpq import decorrelation, lpq_codes, lpq_histograms
 
 
 def noise(*shape, seed=0):

@@ -8,8 +8,10 @@ from scipy.linalg import eigh, orth, subspace_angles
 from scipy.optimize import minimize
 from sklearn.linear_model import orthogonal_mp
 
-from sfdl_dask.kernels import angles, hulls, ksvd, patches, scatters
 from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.kernels.linalg import scatters
+from sfdl_dask.kernels.set_distances import angles, hulls, patches
+from sfdl_dask.kernels.sparse import ksvd
 
 seeds, sizes = st.integers(0, 2**16), st.integers(1, 9)
 

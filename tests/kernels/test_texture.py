@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft
 
-from sfdl_dask.kernels.texture import random_filters, rich_texture, spread_filters, texture, windows
+from sfdl_dask.kernels.descriptors.texture import (
+    random_filters,
+    rich_texture,
+    spread_filters,
+    texture,
+    windows,
+)
 
 
 @pytest.mark.parametrize(

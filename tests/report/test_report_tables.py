@@ -15,10 +15,10 @@ from scripted_methods import people, register
 from sklearn.metrics import roc_auc_score
 
 from sfdl_dask import InputError, sweep, write_report
-from sfdl_dask.report import figures
+from sfdl_dask.report.figures import curves
 from sfdl_dask.report.page import verdict
-from sfdl_dask.report.paired import difference, margin, outcomes
 from sfdl_dask.report.rows import read_experiments
+from sfdl_dask.report.tables.paired import difference, margin, outcomes
 
 DEPARTURE = "The people are made up."
 
@@ -283,7 +283,7 @@ def test_verification_figures_and_the_mean_roc(run, report, tmp_path):
     accepted = cells.accepted.values[cells.same.values == 0].mean()
     assert document.column("people: Verification", "False accepts") == [f"{100 * accepted:.2f}"]
     rates = np.linspace(0, 1, 4001)
-    curve = figures.mean_roc(read_experiments([tmp_path / "results"])[0].leader, rates)
+    curve = curves.mean_roc(read_experiments([tmp_path / "results"])[0].leader, rates)
     assert np.trapezoid(curve, rates) == pytest.approx(auc, abs=1e-3)
 
 
@@ -306,7 +306,7 @@ def test_an_open_set_probe_is_right_only_if_it_is_also_accepted(run, report, tmp
 
 def test_confusions_count_every_probe(run, tmp_path):
     cells = run(METHODS[:1])
-    (found,) = figures.confusions(read_experiments([tmp_path / "results"])[0])
+    (found,) = curves.confusions(read_experiments([tmp_path / "results"])[0])
     assert found.totals.total() == cells.n_test.sum()
     assert found.errors == round(float(((1 - cells.accuracy) * cells.n_test).sum())) > 0
 

@@ -9,7 +9,7 @@ from report_helpers import plan_only, read, store_of
 from sfdl_dask import SFDL, evaluate, simulate, sweep, write_report
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.methods.registry import METHODS
-from sfdl_dask.report import quoted
+from sfdl_dask.report.tables import quoted
 
 ROOT = Path(__file__).parents[2]
 STUDIES = {path.stem: path for path in sorted((ROOT / "examples/studies").glob("*.toml"))}

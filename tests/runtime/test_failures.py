@@ -179,7 +179,7 @@ solver.report = report
 
 DIE_IN = """
 from sfdl_dask.runtime import checkpoints
-from sfdl_dask.data import records
+from sfdl_dask.data.store import commit as records
 write = {writer}
 def dying(url, *rest):
     if {when}:

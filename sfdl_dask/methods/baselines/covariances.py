@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sfdl_dask.kernels import angles
-from sfdl_dask.kernels.scatters import squared_lengths
+from sfdl_dask.kernels.linalg.scatters import squared_lengths
+from sfdl_dask.kernels.set_distances import angles
 from sfdl_dask.methods.baselines.geometries import Geometry, Summaries, Summary
 
 _LEAST_VARIANCE = 1e-6  # stands in for that of a set whose frames are all the same

@@ -14,15 +14,15 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from sfdl_dask.data.sets import STILL
-from sfdl_dask.kernels.scatters import (
+from sfdl_dask.kernels.linalg.scatters import (
     class_scatters,
     discriminants,
     pair_scatter,
     squared_distances,
 )
 from sfdl_dask.methods.baselines.graphs import bands, neighbor_graph
-from sfdl_dask.methods.blocks import Blocks
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features.blocks import Blocks
+from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.runtime.tasks import Node, add, compute, share, task, tree
 
 _FRAMES_FOR_A_TASK = 1024

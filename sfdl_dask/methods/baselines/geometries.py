@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from sfdl_dask.kernels import angles, hulls, patches
 from sfdl_dask.kernels.images import unit_rows
-from sfdl_dask.kernels.ksvd import learn_atoms
+from sfdl_dask.kernels.linalg.scatters import squared_distances, squared_lengths
+from sfdl_dask.kernels.linalg.subspaces import captured_energy
 from sfdl_dask.kernels.ragged import starts_of
-from sfdl_dask.kernels.scatters import squared_distances, squared_lengths
-from sfdl_dask.kernels.subspaces import captured_energy
+from sfdl_dask.kernels.set_distances import angles, hulls, patches
+from sfdl_dask.kernels.sparse.ksvd import learn_atoms
 
 # One set, as float32 matrices of one width.
 Summary = list[np.ndarray]

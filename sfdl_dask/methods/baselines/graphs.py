@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfdl_dask.kernels.scatters import squared_distances
+from sfdl_dask.kernels.linalg.scatters import squared_distances
 from sfdl_dask.runtime.tasks import compute, share, task
 
 _WEIGHTS_FOR_A_TASK = 2**23

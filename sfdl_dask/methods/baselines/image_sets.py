@@ -18,8 +18,8 @@ from sfdl_dask.methods.baselines.pairwise import (
     some_pairs,
     summarized,
 )
-from sfdl_dask.methods.baselines.settings import checked, configured
-from sfdl_dask.methods.features import Features, features_of
+from sfdl_dask.methods.baselines.parameter_rules import checked, configured
+from sfdl_dask.methods.features.extraction import Features, features_of
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.threads import one_blas_thread

@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 from scipy.special import softmax
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.kernels.scatters import (
+from sfdl_dask.kernels.linalg.scatters import (
     class_scatters,
     discriminants,
     pair_scatter,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.kernels import angles
-from sfdl_dask.kernels.scatters import discriminants, group_means, pair_scatter
+from sfdl_dask.kernels.linalg.scatters import discriminants, group_means, pair_scatter
+from sfdl_dask.kernels.set_distances import angles
 from sfdl_dask.methods.base import Fitted
 from sfdl_dask.methods.baselines.geometries import (
     MappedPatches,
@@ -18,9 +18,9 @@ from sfdl_dask.methods.baselines.geometries import (
 )
 from sfdl_dask.methods.baselines.graphs import neighbor_graph
 from sfdl_dask.methods.baselines.pairwise import Gallery
-from sfdl_dask.methods.blocks import Blocks
-from sfdl_dask.methods.features import Features
-from sfdl_dask.methods.pca import Basis
+from sfdl_dask.methods.features.blocks import Blocks
+from sfdl_dask.methods.features.extraction import Features
+from sfdl_dask.methods.features.pca import Basis
 from sfdl_dask.runtime.tasks import Node, add, compute, share, task, tree
 
 _ALIGNMENTS_FOR_A_TASK = 4096

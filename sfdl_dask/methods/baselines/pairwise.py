@@ -10,8 +10,8 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.baselines.geometries import Geometry, Summaries, Summary
-from sfdl_dask.methods.features import Features
-from sfdl_dask.methods.memo import rows_of
+from sfdl_dask.methods.features.extraction import Features
+from sfdl_dask.methods.features.memo import rows_of
 from sfdl_dask.runtime.tasks import Node, compute, share, task
 
 _BATCH_FRAMES = 4096

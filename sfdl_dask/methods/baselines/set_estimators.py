@@ -10,9 +10,9 @@ from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.baselines import covariances, geometries, kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.image_sets import HalvingMethod, KernelMethod, SetMethod
-from sfdl_dask.methods.baselines.settings import checked
-from sfdl_dask.methods.blocks import descriptor_stage
-from sfdl_dask.methods.pca import pca_stage
+from sfdl_dask.methods.baselines.parameter_rules import checked
+from sfdl_dask.methods.features.blocks import descriptor_stage
+from sfdl_dask.methods.features.pca import pca_stage
 from sfdl_dask.methods.stages import Stage
 
 

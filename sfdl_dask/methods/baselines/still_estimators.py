@@ -13,10 +13,10 @@ from sfdl_dask.methods.baselines import embeddings
 from sfdl_dask.methods.baselines.embeddings import Criterion
 from sfdl_dask.methods.baselines.geometries import Directions
 from sfdl_dask.methods.baselines.pairwise import all_pairs, some_pairs, summarized
-from sfdl_dask.methods.baselines.settings import checked, configured
-from sfdl_dask.methods.blocks import descriptor_stage
-from sfdl_dask.methods.features import Features, features_of
-from sfdl_dask.methods.pca import pca_stage, projection_stage
+from sfdl_dask.methods.baselines.parameter_rules import checked, configured
+from sfdl_dask.methods.features.blocks import descriptor_stage
+from sfdl_dask.methods.features.extraction import Features, features_of
+from sfdl_dask.methods.features.pca import pca_stage, projection_stage
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import in_place_if_few
 

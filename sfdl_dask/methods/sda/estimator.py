@@ -9,9 +9,9 @@ from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Method
-from sfdl_dask.methods.blocks import descriptor_stage
-from sfdl_dask.methods.features import Features, fused_features
-from sfdl_dask.methods.pca import pca_cost, pca_stage, projection_stage
+from sfdl_dask.methods.features.blocks import descriptor_stage
+from sfdl_dask.methods.features.extraction import Features, fused_features
+from sfdl_dask.methods.features.pca import pca_cost, pca_stage, projection_stage
 from sfdl_dask.methods.sda import matching, solvers
 from sfdl_dask.methods.sda.model import assemble
 from sfdl_dask.methods.sda.moments import FOLDS, find_moments, paired_subjects

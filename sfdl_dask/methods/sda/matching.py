@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.methods.blocks import plan_blocks, set_means
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features.blocks import plan_blocks, set_means
+from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.sda.model import FRAMES, STILLS, Side
 from sfdl_dask.runtime.tasks import Node, compute, persist, share, task
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfdl_dask.kernels.images import unit_rows
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.sda.moments import Moments
 from sfdl_dask.methods.sda.solvers import Maps
 from sfdl_dask.runtime.tasks import Node, compute, task

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sfdl_dask.data.sets import STILL, Sets
-from sfdl_dask.methods.blocks import Blocks, set_means
+from sfdl_dask.methods.features.blocks import Blocks, set_means
 from sfdl_dask.runtime.tasks import Node, add, persist_soon, task, tree
 
 FOLDS = 3  # of the training subjects, for choosing where the descent stops

@@ -10,8 +10,8 @@ from scipy import linalg
 from scipy.sparse.linalg import eigsh
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.kernels.eigen import eigh
 from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.kernels.linalg.eigen import eigh
 from sfdl_dask.methods.sda.moments import FOLDS, Moments
 from sfdl_dask.runtime.tasks import Node, persist_soon, task
 

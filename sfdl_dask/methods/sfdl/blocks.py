@@ -7,7 +7,7 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.kernels.neighbors import Queries
-from sfdl_dask.methods.features import Features
+from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.runtime.tasks import Node, persist, spread, task
 
 _MOST_BLOCKS, _MOST_GROUPS = 512, 32

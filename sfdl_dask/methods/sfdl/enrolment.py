@@ -7,13 +7,13 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import evenly
+from sfdl_dask.kernels.linalg.subspaces import directions_of_rows
 from sfdl_dask.kernels.margin import oriented
 from sfdl_dask.kernels.neighbors import Queries
-from sfdl_dask.kernels.subspaces import directions_of_rows
-from sfdl_dask.methods.sfdl import margin, scoring
 from sfdl_dask.methods.sfdl.blocks import Blocks
-from sfdl_dask.methods.sfdl.embedding import Embedding
-from sfdl_dask.methods.sfdl.gallery import EXEMPLARS, atoms_allowed
+from sfdl_dask.methods.sfdl.margin import descent, scoring
+from sfdl_dask.methods.sfdl.margin.embedding import Embedding
+from sfdl_dask.methods.sfdl.margin.start import EXEMPLARS, atoms_allowed
 from sfdl_dask.methods.sfdl.people import STARTS, Person, people_of, scoring_array, with_people
 from sfdl_dask.runtime.tasks import compute, inline, share
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -98,9 +98,9 @@ def _refitted(fitted: dict[str, Any], new: np.ndarray) -> np.ndarray:
     block = share("exemplars", Queries(rows, np.arange(len(rows)), labels))
     blocks = Blocks([block], bounds[[0, -1]], bounds, rows.shape[1])
     with inline():
-        state = margin.begin(blocks, share("atoms", atoms[moving]), starts)
+        state = descent.begin(blocks, share("atoms", atoms[moving]), starts)
         for _ in range(REFIT_STEPS):
-            state = margin.step(state, blocks)
+            state = descent.step(state, blocks)
         atoms[moving] = compute([state.search])[0]["point"]
     return atoms
 

@@ -10,23 +10,25 @@ from sfdl_dask.data.views import thinned
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Fitted, Identifier
-from sfdl_dask.methods.features import Features, features_of
-from sfdl_dask.methods.sfdl import enrolment, gallery, people, scoring
+from sfdl_dask.methods.features.extraction import Features, features_of
+from sfdl_dask.methods.sfdl import enrolment, people
 from sfdl_dask.methods.sfdl.blocks import read_blocks
 from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
-from sfdl_dask.methods.sfdl.decision import finish, weigh
-from sfdl_dask.methods.sfdl.graph import build_graph
-from sfdl_dask.methods.sfdl.margin import descend
-from sfdl_dask.methods.sfdl.solver import learn_apart, solve
-from sfdl_dask.methods.sfdl.spectrum import find_spectrum
-from sfdl_dask.methods.sfdl.start import start, start_projection
-from sfdl_dask.methods.sfdl.state import Objective
-from sfdl_dask.methods.sfdl.whitening import (
+from sfdl_dask.methods.sfdl.margin import scoring
+from sfdl_dask.methods.sfdl.margin import start as margin_start
+from sfdl_dask.methods.sfdl.margin.descent import descend
+from sfdl_dask.methods.sfdl.margin.whitening import (
     block_size_for,
     embed_blocks,
     find_cells,
     find_embedding,
 )
+from sfdl_dask.methods.sfdl.paper.graph import build_graph
+from sfdl_dask.methods.sfdl.paper.solver import learn_apart, solve
+from sfdl_dask.methods.sfdl.paper.spectrum import find_spectrum
+from sfdl_dask.methods.sfdl.paper.start import start, start_projection
+from sfdl_dask.methods.sfdl.paper.state import Objective
+from sfdl_dask.methods.sfdl.paper.voting import finish, weigh
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -150,17 +152,25 @@ class SFDL(Identifier):
             "whitening", find_embedding, frames, cells, n_components=k, strength=strength
         )
         blocks = Stage("embedding", embed_blocks, frames, embedding, n_components=k)
-        exemplars = Stage("exemplars", gallery.choose_exemplars, blocks)
+        exemplars = Stage("exemplars", margin_start.choose_exemplars, blocks)
         if equation:
             model = self._plan_equation_7(blocks, features, equation)
-            return Stage("embedded model", gallery.finish_embedded, model, embedding, exemplars)
+            return Stage(
+                "embedded model", margin_start.finish_embedded, model, embedding, exemplars
+            )
         first = Stage(
-            "margin start", gallery.start_descent, blocks, exemplars, seed=self._seed(), version=3,
+            "margin start", margin_start.start_descent, blocks, exemplars,
+            seed=self._seed(), version=3,
             n_atoms=check.whole("n_atoms", self.n_atoms), joint=check.flag("joint", self.joint),
         )  # fmt: skip
         solved = self._loop("margin", descend, first, blocks)
         return Stage(
-            "margin model", gallery.finish_descent, solved, embedding, exemplars, features=features
+            "margin model",
+            margin_start.finish_descent,
+            solved,
+            embedding,
+            exemplars,
+            features=features,
         )
 
     def _plan_equation_7(self, blocks: Stage, features: Features, given: dict[str, Any]) -> Stage:

@@ -25,7 +25,7 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
     from distributed import LocalCluster
     from distributed.system import MEMORY_LIMIT
 
-    from sfdl_dask.runtime.cluster import settings as shared
+    from sfdl_dask.runtime.cluster import dask_config as shared
     from sfdl_dask.runtime.cluster.worker import kill_workers, nanny_options
     from sfdl_dask.runtime.resources import memory_for_each
 

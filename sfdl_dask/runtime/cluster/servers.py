@@ -11,8 +11,13 @@ from distributed.comm import get_address_host
 from distributed.utils import get_ip
 
 from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.cluster.dask_config import (
+    LOOPBACK,
+    host_address,
+    scheduler_options,
+    settings,
+)
 from sfdl_dask.runtime.cluster.join import check_reachable, patience, resolve
-from sfdl_dask.runtime.cluster.settings import LOOPBACK, host_address, scheduler_options, settings
 from sfdl_dask.runtime.cluster.tls import read_certificates
 from sfdl_dask.runtime.cluster.worker import keep_secrets_out_of_logs, kill_workers, nanny_options
 from sfdl_dask.runtime.resources import memory_for_each

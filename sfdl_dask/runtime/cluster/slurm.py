@@ -17,7 +17,7 @@ from typing import Any
 from distributed import Client, Scheduler, SchedulerPlugin
 
 from sfdl_dask.errors import InputError, require
-from sfdl_dask.runtime.cluster import settings as shared
+from sfdl_dask.runtime.cluster import dask_config as shared
 from sfdl_dask.runtime.cluster.checks import ClusterError
 from sfdl_dask.runtime.cluster.file import SlurmJobs
 from sfdl_dask.runtime.cluster.tls import read_certificates, write_certificates

@@ -12,8 +12,8 @@ from typing import Any
 from distributed import Nanny, Worker, WorkerPlugin
 from threadpoolctl import threadpool_limits
 
+from sfdl_dask.runtime.cluster.dask_config import BATCH_SECONDS, SWITCH_SECONDS
 from sfdl_dask.runtime.cluster.launch import ONE_THREAD
-from sfdl_dask.runtime.cluster.settings import BATCH_SECONDS, SWITCH_SECONDS
 from sfdl_dask.runtime.storage import without_secrets
 
 

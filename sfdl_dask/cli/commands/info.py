@@ -1,0 +1,100 @@
+"""`sfdl info`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from sfdl_dask.cli.options import Json
+from sfdl_dask.cli.output import note, print_json, printable
+from sfdl_dask.errors import InputError
+
+_MOST_ENTRIES = 12
+
+
+def _describe_store(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
+    from sfdl_dask.data.store.contents import open_store
+    from sfdl_dask.data.store.inspection import check_store, describe_store, draw_sheet
+
+    store = open_store(location)
+    facts = describe_store(store)
+    if check:
+        check_store(store)
+        facts["checked"] = "every set matches its digest"
+    if sheet:
+        note(f"Drew {draw_sheet(store.sets, sheet)} of {len(store.sets)} sets in {sheet}.")
+    return facts
+
+
+def _describe(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
+    import fsspec
+
+    from sfdl_dask.data.store.contents import is_store
+    from sfdl_dask.runtime.storage import locate, without_secrets
+
+    if is_store(location):
+        return _describe_store(location, check, sheet)
+    shown = without_secrets(location)
+    fs, path = fsspec.url_to_fs(locate(location))
+    if not fs.exists(path):
+        raise InputError(f"{shown} does not exist.")
+    if sheet:
+        raise InputError(f"--sheet draws a store's frames, and {shown} is not a store.")
+
+    from sfdl_dask.cli.startup import import_scikit_learn
+
+    import_scikit_learn()
+    from sfdl_dask.methods.persistence import describe_model, is_model
+
+    if is_model(location):
+        return describe_model(location)
+
+    from sfdl_dask.evaluation.results.dataset import describe_results
+    from sfdl_dask.evaluation.results.folder import is_results
+
+    if is_results(location):
+        return describe_results(location)
+    raise InputError(f"{shown} is not a store, a model or a results folder.")
+
+
+def _text(value: Any, between_numbers: str = ", ") -> str:
+    if isinstance(value, dict):
+        entries = [f"{k}={_text(v, 'x')}" for k, v in value.items() if v is not None]
+    elif isinstance(value, list | tuple):
+        entries = list(map(_text, value))
+    else:
+        return f"{value:.6g}" if isinstance(value, float) else printable(value)
+    if len(entries) > 2 * _MOST_ENTRIES:
+        entries[_MOST_ENTRIES:] = [f"... ({len(entries)} in all)"]
+    return (between_numbers if all(map(str.isdecimal, entries)) else ", ").join(entries)
+
+
+def _lines(value: Any) -> list[str]:
+    """A list of sentences or records gets a line for each; anything else gets one line."""
+    texts = list(map(_text, value)) if isinstance(value, list) else []
+    if max(map(len, texts), default=0) < 20:
+        return [_text(value)]
+    more = [f"... ({len(texts)} in all; --json lists them)"] * (len(texts) > _MOST_ENTRIES)
+    return texts[:_MOST_ENTRIES] + more
+
+
+def info(
+    location: Annotated[str, Argument(help="A store, a model or a results folder.")],
+    check: Annotated[
+        bool, Option("--check", help="Read every frame of a store and verify its digests.")
+    ] = False,
+    sheet: Annotated[
+        Path | None, Option(metavar="OUT.png", help="Draw a contact sheet of a store's frames.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Describe a store, a model or results."""
+    facts = _describe(location, check, sheet)
+    if as_json:
+        print_json(facts)
+        return
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        if value is not None and _text(value):
+            for i, line in enumerate(_lines(value)):
+                print(f"{'' if i else name.replace('_', ' '):{width}}  {line}")

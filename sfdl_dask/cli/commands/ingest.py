@@ -1,0 +1,108 @@
+"""`sfdl ingest`, and the options that say how raw files are prepared."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from sfdl_dask.cli.options import Cluster, Json, Overwrite, Scheduler, TimeLimit, Workers
+from sfdl_dask.cli.output import note, print_json, printable
+from sfdl_dask.cli.running import running
+from sfdl_dask.errors import InputError
+
+Detect = Annotated[bool, Option("--detect", help="Find and follow a face in video and photos.")]
+Cropped = Annotated[bool, Option("--cropped", help="The images and video are faces already.")]
+Detector = Annotated[
+    Path | None,
+    Option("--detector", metavar="FILE.onnx", help="Detect with this YuNet model."),
+]
+
+_EXAMPLES = 5
+
+
+def _parse_size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d+)(?: ?[x×,] ?(\d+))?", text.strip().lower())):
+        raise InputError(f"--size takes HEIGHTxWIDTH, such as 64x64; got {text!r}.")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+def _note_some(title: str, entries: list[str], total: int) -> None:
+    if total:
+        more = [f"and {total - _EXAMPLES} more"] if total > _EXAMPLES else []
+        note("\n  ".join([f"{title}:", *map(printable, entries[:_EXAMPLES]), *more]))
+
+
+def _note_what_is_left_out(record: dict[str, Any]) -> None:
+    last, skipped = record["ingests"][-1], record["skipped"]
+    faceless = last["frames_without_face"]
+    _note_some(
+        f"Left out {sum(faceless.values())} frames in which the face was not found",
+        [f"{name}: {frames}" for name, frames in faceless.items()],
+        len(faceless),
+    )
+    _note_some("Skipped", [f"{e['path']}: {e['reason']}" for e in skipped], len(skipped))
+    _note_some("Not part of any set", last["first_ignored"], last["ignored"])
+    _note_some("Departures", record["departures"], len(record["departures"]))
+    if last["already_stored"]:
+        note(f"{last['already_stored']} sets were in the store already, and are not added again.")
+
+
+def ingest(
+    source: Annotated[
+        str, Argument(help="A folder, a CSV manifest, a .npz, .npy or .mat file, or YTF's archive.")
+    ],
+    store: Annotated[str, Argument(help="Where the store goes: a path or an fsspec URL.")],
+    detect: Detect = False,
+    cropped: Cropped = False,
+    detector: Detector = None,
+    size: Annotated[
+        str | None, Option(metavar="HxW", help="Stored frame size. Default: chosen by the source.")
+    ] = None,
+    rate: Annotated[
+        float | None,
+        Option(metavar="FPS", help="Frames taken from a second of video; 0 for all. Default: 10."),
+    ] = None,
+    max_frames: Annotated[
+        int | None, Option(metavar="N", help="Most frames a set. Default: 400 for a video.")
+    ] = None,
+    layout: Annotated[
+        str | None, Option(metavar="NAME", help="The source's kind. Default: recognise it.")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Subjects for the sets of a .mat or .npy file.")
+    ] = None,
+    pairs: Annotated[Path | None, Option(metavar="FILE", help="A pair list to store.")] = None,
+    append: Annotated[bool, Option("--append", help="Add the sets to an existing store.")] = False,
+    overwrite: Overwrite = False,
+    skip_bad: Annotated[
+        bool, Option("--skip-bad", help="Skip unreadable files, and list them in the store.")
+    ] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    cluster: Cluster = None,
+    time_limit: TimeLimit = None,
+    as_json: Json = False,
+) -> None:
+    """Read images, video or features into a store."""
+    from sfdl_dask.data.ingest.run import fill_store
+    from sfdl_dask.data.ingest.settling import crop_choice
+    from sfdl_dask.data.store.inspection import describe_store
+    from sfdl_dask.runtime.storage import without_secrets
+
+    choices = crop_choice(detect, cropped, detector)
+    choices |= {"size": _parse_size(size) if size else None, "rate": rate, "max_frames": max_frames}
+    with running(workers, scheduler, cluster, time_limit):
+        written = fill_store(
+            source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
+            overwrite=overwrite, skip_bad=skip_bad,
+        )  # fmt: skip
+    _note_what_is_left_out(written.record)
+    facts = describe_store(written)
+    if as_json:
+        print_json(facts)
+    else:
+        print(
+            f"{printable(without_secrets(store))}: {facts['sets']:,} sets of {facts['subjects']:,} "
+            f"subjects, {facts['frames']:,} frames of {' and '.join(facts['frames_by_shape'])}"
+        )

@@ -1,0 +1,125 @@
+"""`sfdl train`"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sfdl_dask.cli import options
+from sfdl_dask.cli.commands.evaluate import PairList, Protocol, TrainSubjects
+from sfdl_dask.cli.output import note, print_json
+from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
+from sfdl_dask.errors import InputError, printable
+
+if TYPE_CHECKING:
+    from sfdl_dask.data.sets import Sets
+
+# Unless checkpoints are asked for, iterations quicker than this are not each worth one.
+_CHECKPOINT_SECONDS = 3
+
+
+def train(
+    store: Annotated[str, Argument(metavar="STORE", help="A store's path or URL.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="Where the model goes.")],
+    method: options.MethodName = "sfdl",
+    preset: options.Preset = None,
+    settings: options.Settings = None,
+    fold: options.Fold = None,
+    protocol: Protocol = None,
+    pairs: PairList = None,
+    train_subjects: TrainSubjects = None,
+    far: Annotated[
+        float | None,
+        Option(metavar="RATE", help="Calibrate thresholds for this false accept rate."),
+    ] = None,
+    pair_far: Annotated[
+        float | None,
+        Option(metavar="RATE", help="The rate for `sfdl verify` alone. Default: --far."),
+    ] = None,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+    checkpoint: options.Checkpoint = None,
+    time_limit: options.TimeLimit = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    cluster: options.Cluster = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a model on a store, or on the training sets of one fold."""
+    import_scikit_learn()
+    from sfdl_dask.data.store.contents import open_store
+    from sfdl_dask.evaluation import calibration, open_set
+    from sfdl_dask.evaluation.protocols.design import Design, estimator_for
+    from sfdl_dask.evaluation.protocols.verification import Verification
+    from sfdl_dask.methods.persistence import check_destination, describe_model
+    from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
+    from sfdl_dask.runtime.storage import locate, without_secrets
+
+    given, trial = options.parse_settings(settings), None
+    if fold is not None:
+        design = Design.of(
+            store, protocol=protocol, seed=seed, pairs=pairs, train_subjects=train_subjects
+        )
+        trial = design.trial(fold)
+        sets, estimator = trial.train, design.estimator(method, preset, given)
+    elif protocol or pairs or train_subjects:
+        raise InputError("--protocol, --pairs and --train-subjects need --fold.")
+    else:
+        opened = open_store(store)
+        sets = opened.sets
+        estimator = estimator_for(opened.experiment, None, seed, method, preset, given)
+    estimator.plan(sets)  # bad parameters are refused before a cluster starts
+    check_destination(model, overwrite=overwrite)
+    if pair_far is not None:
+        calibration.check_scores_pairs(estimator)
+    elif hasattr(estimator, "score_pairs"):
+        pair_far = far
+    if isinstance(trial, Verification):
+        calibration.check_trial(estimator, trial, pair_far)
+        far = None  # a model for pairs is not asked who its training people are
+    if far is not None:
+        open_set.check_rate(sets, far)
+    if pair_far is not None and not isinstance(trial, Verification):
+        calibration.check_calibration(sets, pair_far, seed)
+
+    if workers and not (scheduler or cluster) and estimator.cost(sets).is_small:
+        note("This fit is quicker than starting workers, so it runs on threads.")
+        workers = None
+    folder = checkpoint or f"{locate(model)}.checkpoint"
+    with (
+        running(workers, scheduler, cluster, time_limit),
+        checkpointing(folder, 0 if checkpoint else _CHECKPOINT_SECONDS) as fits,
+    ):
+        estimator.fit(sets)
+        if isinstance(trial, Verification):
+            scoring = design.scoring(estimator, preset)
+            calibration.calibrate_on_trial(estimator, trial, far=pair_far, scoring=scoring)
+        elif pair_far is not None:
+            calibration.calibrate(estimator, sets, far=pair_far, seed=seed)
+        if far is not None:
+            open_set.calibrate_open_set(estimator, sets, far=far, seed=seed)
+        _compile_scoring(estimator, sets)
+        estimator.save(model, overwrite=overwrite)
+    for key in fits:
+        clear_checkpoints(folder, key)
+
+    if as_json:
+        print_json(describe_model(model))
+    else:
+        print(
+            f"{printable(without_secrets(model))}: {estimator.name}, trained on {len(sets):,} sets "
+            f"of {len(estimator.classes_):,} subjects, {sets.sizes.sum():,} frames"
+        )
+
+
+def _compile_scoring(model: Any, sets: "Sets") -> None:
+    """Score a few frames in this process, so that `identify` finds its kernels compiled."""
+    from sfdl_dask.data.views import thinned
+    from sfdl_dask.runtime.tasks import inline
+
+    probe = thinned(sets.take([int(sets.sizes.argmax())]), 32)
+    with inline():
+        if hasattr(model, "decision_function"):
+            model.decision_function(probe)
+        else:
+            model.match(probe, probe)

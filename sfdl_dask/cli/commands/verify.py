@@ -1,0 +1,64 @@
+"""`sfdl verify`"""
+
+from typing import Annotated
+
+from typer import Argument
+
+from sfdl_dask.cli import options
+from sfdl_dask.cli.commands.ingest import Cropped, Detect, Detector
+from sfdl_dask.cli.output import note, print_json, print_table
+from sfdl_dask.cli.running import running
+from sfdl_dask.cli.startup import import_scikit_learn
+from sfdl_dask.errors import InputError
+
+_SET = "A video, a photo, a folder of frames or an array."
+
+
+def verify(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model's path or URL.")],
+    first: Annotated[str, Argument(metavar="A", help=_SET)],
+    second: Annotated[str, Argument(metavar="B", help=_SET)],
+    detect: Detect = False,
+    cropped: Cropped = False,
+    detector: Detector = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    cluster: options.Cluster = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score whether A and B show one person, and decide if the model has a threshold."""
+    import_scikit_learn()
+    import numpy as np
+
+    from sfdl_dask.data.ingest.probes import read_probes
+    from sfdl_dask.data.sets import join
+    from sfdl_dask.decisions import verify as verification
+    from sfdl_dask.methods.persistence import load_model
+    from sfdl_dask.runtime.storage import without_secrets
+
+    trained, sides = load_model(model), []
+    with running(workers, scheduler, cluster):
+        for path in (first, second):
+            side = read_probes(
+                path, trained.recipe_, detect=detect, cropped=cropped, detector=detector
+            )
+            if len(side) != 1:
+                raise InputError(f"{path} holds {len(side)} sets. Name one on each side.")
+            sides.append(side)
+        scores, accepted = verification.verify(trained, join(sides), np.array([[0, 1]]))
+
+    calibration = trained.fitted.get("verification", {})
+    same = None if accepted is None else bool(accepted[0])
+    if as_json:
+        names = {"first": without_secrets(first), "second": without_secrets(second)}
+        limits = {key: calibration.get(key) for key in ("threshold", "far")}
+        print_json({**names, "score": scores[0], "same": same, **limits})
+    elif same is None:
+        print_table(["score"], [[f"{scores[0]:.4f}"]])
+    else:
+        figures = (f"{value:.4f}" for value in (scores[0], calibration["threshold"]))
+        print_table(
+            ("score", "threshold", "decision"), [(*figures, "same" if same else "different")]
+        )
+    if same is None:
+        note("This model has no threshold, so there is no decision. Train it with --pair-far RATE.")

@@ -1,0 +1,1 @@
+"""All that turns scores into answers."""

@@ -1,0 +1,1 @@
+"""How sets are divided into training and test, and how a test is scored."""

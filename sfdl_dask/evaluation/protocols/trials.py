@@ -1,0 +1,145 @@
+"""A trial is one fold of a protocol: the sets to train on, and the test of the fitted model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from sfdl_dask.data.sets import STILL, Sets
+from sfdl_dask.data.views import some_frames
+from sfdl_dask.decisions.identify import subject_scores
+from sfdl_dask.errors import InputError
+from sfdl_dask.evaluation.protocols.metrics import finite, ranks
+from sfdl_dask.evaluation.protocols.pairs import deal_subjects
+from sfdl_dask.runtime.storage import digest
+
+
+class Outcome(NamedTuple):
+    """`metrics` holds numbers, "accuracy" among them; `items` a value for each probe or pair.
+
+    `calibration_seconds` went into setting a threshold, which counts as training.
+    """
+
+    metrics: dict[str, float]
+    items: dict[str, np.ndarray]
+    n_candidates: int = 0
+    calibration_seconds: float = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A fit sees `train` and nothing else. Subclasses add what the test needs as fields."""
+
+    train: Sets
+
+    task: ClassVar[str]
+    calls: ClassVar[tuple[str, ...]]  # a method must have one of these
+
+    def test(self, model: Any) -> Outcome:
+        raise NotImplementedError
+
+    def validation(self, rng: np.random.Generator) -> "Trial":
+        """A trial of the same kind that holds no test set, for choosing parameters."""
+        raise NotImplementedError
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that the outcome depends on, the model apart."""
+        values = (getattr(self, field.name) for field in fields(self))
+        return digest(self.task, [(v.key, v.names) if isinstance(v, Sets) else v for v in values])
+
+    def with_each(self, change: Callable[[Sets], Sets]) -> Self:
+        """The trial with `change` applied to all its sets."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: change(v) for k, v in values.items() if isinstance(v, Sets)})
+
+
+def ranked(subjects: np.ndarray, scores: np.ndarray, probes: Sets) -> Outcome:
+    """The outcome of scores shaped (probes, sorted subjects)."""
+    scores = finite(scores)
+    rank = ranks(scores, np.searchsorted(subjects, probes.subjects))
+    items = {
+        "probe": probes.names,
+        "subject": probes.subjects.astype(str),
+        "scenario": probes.scenarios,
+        "predicted": subjects[scores.argmax(axis=1)].astype(str),
+        "score": scores.max(axis=1),
+        "rank": rank,
+    }
+    return Outcome({"accuracy": float(np.mean(rank == 1))}, items, len(subjects))
+
+
+def shuffled_places(subjects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """For each set: its place in a random order of its subject's sets, and their number."""
+    _, subject, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    order = np.lexsort((rng.random(len(subject)), subject))
+    return np.argsort(order) - (np.cumsum(counts) - counts)[subject], counts[subject]
+
+
+@dataclass(frozen=True, eq=False)
+class Identification(Trial):
+    """Name each probe among the trained subjects."""
+
+    probes: Sets
+
+    task = "identification"
+    calls = ("decision_function", "match")
+
+    def test(self, model: Any) -> Outcome:
+        gallery = None if hasattr(model, "decision_function") else self.train
+        return ranked(*subject_scores(model, self.probes, gallery), self.probes)
+
+    def validation(self, rng: np.random.Generator) -> "Identification":
+        """Hold out a third of each subject's sets, or the last third of an only set's frames."""
+        sets = self.train
+        place, count = shuffled_places(sets.subjects, rng)
+        held = (count > 1) & (place < np.maximum(1, count // 3))
+        cut = (count == 1) & (sets.sizes > 1)
+        if not (held | cut).any():
+            raise InputError("Choosing parameters needs more than one training frame a subject.")
+        ends = np.where(cut, 2 * sets.sizes // 3, sets.sizes)
+        heads = [np.arange(end) for end in ends]
+        tails = [np.arange(*span) for span in zip(ends * cut, sets.sizes, strict=True)]
+        return Identification(
+            some_frames(sets, heads).take(~held), some_frames(sets, tails).take(held | cut)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Matching(Trial):
+    """Name each probe among a gallery of people whom training did not see."""
+
+    gallery: Sets
+    probes: Sets
+
+    task = "matching"
+    calls = ("match",)
+
+    @classmethod
+    def of(cls, train: Sets, test: Sets, rng: np.random.Generator) -> "Matching":
+        """The gallery is the test people's stills or, without any, one set of each."""
+        enrolled = test.scenarios == STILL
+        if enrolled.all() or not enrolled.any():
+            enrolled = shuffled_places(test.subjects, rng)[0] == 0
+        probes = np.isin(test.subjects, test.subjects[enrolled])
+        probes &= ~np.isin(test.digests, test.digests[enrolled])
+        if not probes.any():
+            raise InputError("No test subject has both a set to enrol and a set to identify.")
+        return cls(train, test.take(enrolled), test.take(probes))
+
+    def test(self, model: Any) -> Outcome:
+        return ranked(*subject_scores(model, self.probes, self.gallery), self.probes)
+
+    def validation(self, rng: np.random.Generator) -> "Matching":
+        held = hold_out_subjects(self.train, rng)
+        return Matching.of(self.train.take(~held), self.train.take(held), rng)
+
+
+def hold_out_subjects(sets: Sets, rng: np.random.Generator) -> np.ndarray:
+    """A mask of the sets of a third of the subjects, with two subjects or more on each side."""
+    n_subjects = len(np.unique(sets.subjects))
+    if n_subjects < 4:
+        raise InputError(f"Holding people out needs 4 training subjects; there are {n_subjects}.")
+    return deal_subjects(sets.subjects, 3, rng) == 0

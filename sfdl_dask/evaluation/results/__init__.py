@@ -1,0 +1,1 @@
+"""Finished cells on disk, as a Dataset, and as summaries."""

@@ -1,0 +1,1 @@
+"""From a sweep file or one call of `evaluate` to finished cells."""

@@ -1,0 +1,145 @@
+"""Running one stage, and testing one cell: the same inside a task and on the client."""
+
+import copy
+import errno
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from threading import Event
+from typing import Any, NamedTuple
+
+from distributed import KilledWorker
+from distributed.client import ClosedClientError
+
+from sfdl_dask.errors import InputError, Interrupted
+from sfdl_dask.evaluation.protocols.trials import Trial
+from sfdl_dask.methods.features.memo import Memo, remembering
+from sfdl_dask.methods.stages import Loop, Stage
+from sfdl_dask.runtime.checkpoints import UnusableCheckpoint, checkpointing, clear_checkpoints
+from sfdl_dask.runtime.progress import watching
+from sfdl_dask.runtime.storage import without_secrets
+from sfdl_dask.runtime.tasks import current_client
+
+CHECKPOINT_SECONDS = 2
+_ATTEMPTS = 4
+_FOLDER_TROUBLE = (errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR, errno.ESTALE, errno.EROFS)
+
+# Faults of the machines, which say nothing about a cell.
+_NOT_THE_CELLS = (OSError, KilledWorker, CancelledError, ClosedClientError)
+
+
+class Timed(NamedTuple):
+    """A stage's value, and the seconds of each stage behind it, by key."""
+
+    value: Any
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error that travels as a value, so that other cells go on."""
+
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        trace = "".join(traceback.format_exception(error))
+        return cls(without_secrets(f"{kind}{error}"), without_secrets(trace))
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`stop` ends fits on local threads, which no signal reaches, at their next report."""
+
+    checkpoints: str | None
+    keep_going: bool
+    stop: Event | None = None
+
+    def stage(self, stage: Stage, *inputs: Any) -> Timed | Failure:
+        return self.attempt(self._run, stage, *inputs)
+
+    def test(
+        self, estimator: Any, trial: Trial, fit: Timed | Failure, memo: Memo | None = None
+    ) -> dict[str, Any] | Failure:
+        with remembering(memo):
+            return self.attempt(_test, estimator, trial, fit)
+
+    def attempt(self, function: Callable[..., Any], *args: Any) -> Any:
+        for arg in args:
+            if isinstance(arg, Failure):
+                return arg
+        client = current_client()
+        try:
+            self._check_stop()
+            with watching(self._check_stop) if self.stop else nullcontext():
+                return function(*args)
+        except Exception as error:
+            scheduler_lost = client and client.status != "running"
+            if scheduler_lost or isinstance(error, _NOT_THE_CELLS) or not self.keep_going:
+                raise
+            return Failure.of(error)
+
+    def _check_stop(self, *_: object) -> None:
+        if self.stop and self.stop.is_set():
+            raise Interrupted
+
+    def _run(self, stage: Stage, *inputs: Any) -> Timed:
+        earlier = [source for source in inputs if isinstance(source, Timed)]
+        seconds = {key: took for source in earlier for key, took in source.seconds.items()}
+        values = [source.value if isinstance(source, Timed) else source for source in inputs]
+        started = time.perf_counter()
+        if self.checkpoints and isinstance(stage, Loop):
+            value = self._run_resumably(stage, values)
+        else:
+            value = stage.run(*values)
+        return Timed(value, seconds | {stage.key: time.perf_counter() - started})
+
+    def _run_resumably(self, loop: Loop, values: list[Any]) -> Any:
+        """Try again when a checkpoint cannot be used.
+
+        Another job on the same fit removes a checkpoint once it has a later one, which serves as
+        well. One that stays unreadable is damaged, and is dropped. If new ones fail too, the
+        workers do not share the folder.
+        """
+        with checkpointing(f"{self.checkpoints}/{loop.family}", interval=CHECKPOINT_SECONDS):
+            for attempt in range(1, _ATTEMPTS + 1):
+                if attempt == _ATTEMPTS:
+                    self.clear(loop.family)
+                try:
+                    return loop.run(*values)
+                except (UnusableCheckpoint, FileNotFoundError, PermissionError):
+                    continue
+                except OSError as error:
+                    if error.errno not in _FOLDER_TROUBLE:
+                        raise
+        logging.getLogger(__name__).warning(
+            "A fit runs without checkpoints: give --checkpoint a place that all workers can write."
+        )
+        return loop.run(*values)
+
+    def clear(self, family: str) -> None:
+        if self.checkpoints:
+            with suppress(OSError):  # another job is writing there, and will clear it
+                clear_checkpoints(f"{self.checkpoints}/{family}")
+
+
+def _test(estimator: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
+    model = copy.copy(estimator).adopt(fit.value, trial.train)
+    started = time.perf_counter()
+    outcome = trial.test(model)
+    return {
+        "train_seconds": sum(fit.seconds.values()) + outcome.calibration_seconds,
+        "test_seconds": time.perf_counter() - started - outcome.calibration_seconds,
+        "n_train": len(trial.train),
+        "n_test": len(outcome.items["probe"]),
+        "objective": [float(j) for j in getattr(model, "history_", {}).get("objective", ())],
+        "n_candidates": outcome.n_candidates,
+        "metrics": outcome.metrics,
+        "items": outcome.items,
+    }

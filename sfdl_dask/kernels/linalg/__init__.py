@@ -1,0 +1,1 @@
+"""Eigenvectors, scatters, subspaces and whitening."""

@@ -1,0 +1,1 @@
+"""Distances between whole sets, for the image-set baselines."""

@@ -1,0 +1,1 @@
+"""Explicit vector instructions, for use inside other kernels."""

@@ -1,0 +1,134 @@
+"""The dictionary step (SFDL's Eq. 13), made separable so that classes update in parallel.
+
+Frame i gives class p the weight w_ip ∝ ‖α_iᵖ‖. By Cauchy–Schwarz, a change Δ of the atoms raises
+the two fit terms by at most Σ_p tr(Δ_pᵀ H_p Δ_p) − 2 tr(Δ_pᵀ G_p), with G minus half their gradient
+and H_p = Σ_i α_iᵖᵀα_iᵖ / w_ip + Â_pᵀÂ_p. Both are sums over frames.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sfdl_dask.kernels.jit import ordered_kernel
+from sfdl_dask.kernels.simd.dot import add_scaled, dot, padded, padded_zeros
+
+
+class AtomSums(NamedTuple):
+    downhill: np.ndarray  # G: (atoms, k)
+    curvature: np.ndarray  # each atom's row of its class's H_p: (atoms, largest class)
+
+
+@ordered_kernel
+def _reconstruct(
+    starts: np.ndarray,
+    atoms: np.ndarray,
+    values: np.ndarray,
+    own: np.ndarray,
+    dictionary: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    whole = padded_zeros(len(own), dictionary.shape[1])
+    part = padded_zeros(len(own), dictionary.shape[1])
+    for i in range(len(own)):
+        for entry in range(starts[i], starts[i + 1]):
+            if own[i, 0] <= atoms[entry] < own[i, 1]:
+                add_scaled(part, i, values[entry], dictionary, atoms[entry])
+            else:
+                add_scaled(whole, i, values[entry], dictionary, atoms[entry])
+        add_scaled(whole, i, 1.0, part, i)
+    return whole, part
+
+
+def reconstruct(
+    codes: csr_array, own: np.ndarray, dictionary: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """AD and ÂD, each (frames, k), from a `padded` dictionary."""
+    whole, part = _reconstruct(codes.indptr, codes.indices, codes.data, own, dictionary)
+    return whole[:, :k], part[:, :k]
+
+
+@ordered_kernel
+def _accumulate(
+    starts: np.ndarray,
+    atoms: np.ndarray,
+    values: np.ndarray,
+    own: np.ndarray,
+    residuals: np.ndarray,
+    class_start: np.ndarray,
+    sums: AtomSums,
+) -> None:
+    downhill, curvature = sums
+    # A row's entries are chained class by class; a class is known by its first atom.
+    last, energy = np.full(len(class_start), -1), np.zeros(len(class_start))
+    previous, classes = np.empty(len(atoms), np.int64), np.empty(len(class_start) + 1, np.int64)
+    for i in range(len(own)):
+        n_classes = 0
+        for entry in range(starts[i], starts[i + 1]):
+            first = class_start[atoms[entry]]
+            row = i + len(own) * (own[i, 0] <= first < own[i, 1])
+            add_scaled(downhill, atoms[entry], values[entry], residuals, row)
+            classes[n_classes] = first
+            n_classes += last[first] < 0
+            previous[entry], last[first] = last[first], entry
+            energy[first] += np.float64(values[entry]) ** 2
+        total = 0.0
+        for c in range(n_classes):
+            total += np.sqrt(energy[classes[c]])
+        for c in range(n_classes):
+            first = classes[c]
+            weight = total / np.sqrt(energy[first]) + (own[i, 0] <= first < own[i, 1])
+            a = last[first]
+            while a >= 0:
+                b, scaled = last[first], np.float32(weight * values[a])
+                while b >= 0:
+                    curvature[atoms[a], atoms[b] - first] += scaled * values[b]
+                    b = previous[b]
+                a = previous[a]
+            last[first], energy[first] = -1, 0
+
+
+def atom_sums(
+    features: Sequence[np.ndarray],
+    codes: Sequence[csr_array],
+    own: Sequence[np.ndarray],
+    atoms: Sequence[np.ndarray],
+    starts: np.ndarray,
+) -> AtomSums:
+    """G and H over some blocks of frames. Class p has the atoms from starts[p] to starts[p + 1]."""
+    dictionary, k, sizes = padded(*atoms), atoms[0].shape[1], np.diff(starts)
+    curvature = np.zeros((len(dictionary), sizes.max()), np.float32)
+    sums = AtomSums(padded_zeros(len(dictionary), k), curvature)
+    class_start = np.repeat(starts[:-1], sizes)
+    for rows, code, ranges in zip(features, codes, own, strict=True):
+        whole, part = reconstruct(code, ranges, dictionary, k)
+        residual = rows - whole
+        residuals = padded(residual, residual + rows - part)  # for other atoms, and for own ones
+        _accumulate(code.indptr, code.indices, code.data, ranges, residuals, class_start, sums)
+    return sums
+
+
+@ordered_kernel
+def _update(atoms: np.ndarray, sums: AtomSums, starts: np.ndarray, sweeps: int) -> None:
+    downhill, curvature = sums
+    moved, target = padded_zeros(len(atoms), atoms.shape[1]), padded_zeros(1, atoms.shape[1])
+    for p in range(len(starts) - 1):
+        for _ in range(sweeps):
+            for j in range(starts[p], starts[p + 1]):
+                target[0] = downhill[j]
+                moved[j] = 0
+                for other in range(starts[p], starts[p + 1]):
+                    add_scaled(target, 0, -curvature[j, other - starts[p]], moved, other)
+                add_scaled(target, 0, curvature[j, j - starts[p]], atoms, j)
+                length = np.sqrt(dot(target, 0, target, 0))
+                if length > 1e-15:  # an unused atom stays
+                    add_scaled(moved, j, 1 / length, target, 0)
+                    add_scaled(moved, j, -1.0, atoms, j)
+    atoms += moved
+
+
+def update_atoms(atoms: np.ndarray, sums: AtomSums, starts: np.ndarray, sweeps: int) -> np.ndarray:
+    """Unit atoms that lower the bound, found one at a time within each class."""
+    updated = padded(atoms)
+    _update(updated, sums, starts, sweeps)
+    return np.ascontiguousarray(updated[:, : atoms.shape[1]])

@@ -1,0 +1,1 @@
+"""One way from frames to rows of features, for every method."""

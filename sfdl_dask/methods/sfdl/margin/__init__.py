@@ -1,0 +1,1 @@
+"""SFDL's default objective: whitening, then a margin on captured energy."""

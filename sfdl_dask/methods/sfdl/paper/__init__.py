@@ -1,0 +1,1 @@
+"""SFDL's published objective (Eq. 7), its solver, and decisions by votes."""

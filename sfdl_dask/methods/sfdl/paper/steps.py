@@ -1,0 +1,178 @@
+"""The tasks of one iteration: the A, D and W steps, and J. Each step lowers a tight bound on J."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sfdl_dask.kernels import projection as w_kernels
+from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.simd.dot import padded
+from sfdl_dask.kernels.sparse.atoms import AtomSums, atom_sums, reconstruct, update_atoms
+from sfdl_dask.kernels.sparse.coding import Effort, coupling_energy, improve_codes
+from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.paper.graph import Codes, Edges, Graph, couple
+from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
+from sfdl_dask.methods.sfdl.paper.state import (
+    Objective,
+    Projected,
+    Projection,
+    State,
+    dictionary_parts,
+    project,
+)
+from sfdl_dask.runtime.tasks import Node, add, few_sums, task
+
+ATOM_SWEEPS, PROJECTION_STEPS = 5, 2
+
+
+class Problem(NamedTuple):
+    blocks: Blocks
+    spectrum: Node
+    graph: Graph
+    objective: Objective
+
+
+def own_atoms(labels: np.ndarray, starts: np.ndarray, structured: bool) -> np.ndarray:
+    """(frames, 2): where the atoms of each frame's class begin and end. Shared atoms have none."""
+    return np.column_stack([starts[labels], starts[labels + structured]])
+
+
+def _code(
+    projected: Projected,
+    codes: Codes,
+    edges: Edges,
+    parcels: list[Codes],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    objective: Objective,
+    effort: Effort,
+) -> Codes:
+    own = own_atoms(projected.labels, starts, objective.structured)
+    coupling = couple(edges, codes, parcels, objective.graph_weight)
+    penalty = objective.code_sparsity / 2
+    matrix, _ = improve_codes(projected.rows, atoms, codes.matrix, penalty, effort, own, coupling)
+    return Codes(codes.frames, matrix)
+
+
+def code_step(problem: Problem, state: State, parcels: list[list[Node]], effort: Effort) -> State:
+    each = zip(state.projected, state.codes, problem.graph.edges, parcels, strict=True)
+    common = state.atoms, state.starts, problem.objective, effort
+    return state._replace(codes=[task("A-step", _code, *block, *common) for block in each])
+
+
+def _atom_sums(
+    projected: list[Projected],
+    codes: list[Codes],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    structured: bool,
+) -> AtomSums:
+    own = [own_atoms(block.labels, starts, structured) for block in projected]
+    return atom_sums([y.rows for y in projected], [a.matrix for a in codes], own, atoms, starts)
+
+
+def _update_atoms(atoms: np.ndarray, sums: list[AtomSums], starts: np.ndarray) -> np.ndarray:
+    rows = slice(starts[0], starts[-1])
+    total = add([AtomSums(part.downhill[rows], part.curvature[rows]) for part in sums])
+    return update_atoms(atoms, total, starts - starts[0], ATOM_SWEEPS)
+
+
+def atom_step(problem: Problem, state: State) -> State:
+    common = state.atoms, state.starts, problem.objective.structured
+    sums = [
+        task("D-sums", _atom_sums, state.projected[group], state.codes[group], *common)
+        for group in problem.blocks.groups
+    ]
+    sums = few_sums("D-add", sums)
+    atoms = [
+        task("D-step", _update_atoms, old, sums, state.starts[part.start : part.stop + 1])
+        for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True)
+    ]
+    return state._replace(atoms=atoms)
+
+
+def sparsity_targets(rows: np.ndarray, objective: Objective) -> np.ndarray:
+    """What the bound on log cosh adds to the targets of Y."""
+    return objective.reconstruction_weight * objective.feature_sparsity / 2 * (rows - np.tanh(rows))
+
+
+def _projection_sums(
+    block: Queries,
+    projected: Projected,
+    codes: Codes,
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    objective: Objective,
+) -> np.ndarray:
+    rows, own = projected.rows, own_atoms(block.labels, starts, objective.structured)
+    whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
+    return (whole + part + sparsity_targets(rows, objective)).T @ block.frames
+
+
+def projection_bound(
+    sums: np.ndarray, spectrum: Spectrum, objective: Objective, fit_terms: int
+) -> w_kernels.Bound:
+    weight, sparsity = objective.reconstruction_weight, objective.feature_sparsity
+    quadratic = fit_terms + weight * (sparsity / 2 - 2)
+    energies = spectrum.energies.astype(sums.dtype)
+    return w_kernels.Bound(energies, sums @ spectrum.axes.T, quadratic, weight)
+
+
+def update_projection(
+    old: Projection, sums: list[np.ndarray], spectrum: Spectrum, objective: Objective, terms: int
+) -> Projection:
+    bound = projection_bound(add(sums), spectrum, objective, terms)
+    rotated = w_kernels.minimize(old.rotated, bound, PROJECTION_STEPS)
+    return Projection(rotated @ spectrum.axes, rotated)
+
+
+def projection_step(problem: Problem, state: State) -> State:
+    blocks, spectrum, _, objective = problem
+    each = zip(blocks.nodes, state.projected, state.codes, strict=True)
+    common = state.atoms, state.starts, objective
+    sums = few_sums("W-add", [task("W-sums", _projection_sums, *block, *common) for block in each])
+    terms = 1 + objective.structured
+    new = task("W-step", update_projection, state.projection, sums, spectrum, objective, terms)
+    return state._replace(projection=new, projected=project(blocks, new))
+
+
+def _squared(values: np.ndarray) -> float:
+    return float(np.einsum("ij,ij->i", values, values).sum(dtype=np.float64))
+
+
+def _objective_sums(
+    projected: Projected,
+    codes: Codes,
+    edges: Edges,
+    parcels: list[Codes],
+    atoms: list[np.ndarray],
+    starts: np.ndarray,
+    objective: Objective,
+) -> float:
+    rows, own = projected.rows, own_atoms(projected.labels, starts, objective.structured)
+    whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
+    # log cosh y = −½ log(1 − tanh² y), which keeps its precision for small y.
+    log_cosh = -0.5 * np.log1p(-(np.tanh(rows) ** 2)).sum(axis=1).sum(dtype=np.float64)
+    return (
+        _squared(rows - whole)
+        + objective.structured * _squared(rows - part)
+        + objective.code_sparsity * np.abs(codes.matrix.data).sum(dtype=np.float64)
+        + objective.reconstruction_weight * objective.feature_sparsity * log_cosh
+        + coupling_energy(codes.matrix, couple(edges, codes, parcels, objective.graph_weight))
+    )
+
+
+def _objective(
+    sums: list[float], projection: Projection, spectrum: Spectrum, weight: float
+) -> float:
+    error = w_kernels.reconstruction_error(projection.rotated, spectrum.energies)
+    return float(sum(sums) + weight * error)
+
+
+def measure(problem: Problem, state: State, parcels: list[list[Node]]) -> Node:
+    """J, as Eq. 7 has it."""
+    _, spectrum, graph, objective = problem
+    each = zip(state.projected, state.codes, graph.edges, parcels, strict=True)
+    common = state.atoms, state.starts, objective
+    sums = [task("J-sums", _objective_sums, *block, *common) for block in each]
+    return task("J", _objective, sums, state.projection, spectrum, objective.reconstruction_weight)

@@ -1,0 +1,165 @@
+"""Rows of one method that differ in their parameters alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from sfdl_dask.evaluation.values import as_text, grouped, is_number, spelt
+from sfdl_dask.report.rows import Experiment, Row
+from sfdl_dask.report.tables.table import (
+    EXPLORATORY,
+    METHOD,
+    MISSING,
+    Cell,
+    Column,
+    Table,
+    accuracy_cell,
+    measure,
+    name_cell,
+    percent,
+    three_digits,
+    under,
+)
+
+_VALIDATION = (
+    "Scored on sets held out from training, to choose parameters. These are not test figures."
+)
+_WIDEST_HEAT_MAP, _MOST_HEAT_MAPS = 16, 10
+
+
+def _order(value: Any) -> tuple[int, float, str]:
+    return (0, value, "") if is_number(value) else (1, 0, as_text(value))
+
+
+@dataclass(eq=False)
+class Grid:
+    experiment: Experiment
+    rows: list[Row]
+    on_test: bool
+
+    @cached_property
+    def axes(self) -> dict[str, list[Any]]:
+        """The parameters that vary, each with its values in order."""
+        found: dict[str, dict[str, Any]] = {}
+        for row in self.rows:
+            for name, value in row.summary["parameters"].items():
+                found.setdefault(name, {})[as_text(value)] = value
+        return {n: sorted(own.values(), key=_order) for n, own in found.items() if len(own) > 1}
+
+    @cached_property
+    def folds(self) -> set[int]:
+        return {fold for row in self.rows for fold in row.summary["fold_numbers"]}
+
+    @cached_property
+    def complete(self) -> list[Row]:
+        """The points that may share a figure, since they have the same folds."""
+        return [row for row in self.rows if row.folds.keys() == self.folds]
+
+    @property
+    def name(self) -> str:
+        return under(self.rows[0].name, self.rows[0].condition)
+
+    @property
+    def role(self) -> str:
+        return "exploratory" if self.on_test else "validation"
+
+    @property
+    def measure(self) -> str:
+        return measure(self.experiment, on_validation=not self.on_test)
+
+    @property
+    def caveat(self) -> str:
+        return EXPLORATORY if self.on_test else _VALIDATION
+
+    def table(self, about: str, columns: list[Column], rows: list[list[Cell]], note: str) -> Table:
+        topic = f"{about} of {self.name} ({self.role})"
+        return Table(topic, [self.experiment], columns, rows, [note], [self.caveat])
+
+    def at(self, *names: str) -> dict[tuple[str, ...], list[Row]]:
+        """The complete points, by the values of these parameters as text."""
+        return grouped(self.complete, lambda row: tuple(as_text(value(row, n)) for n in names))
+
+
+def value(row: Row, name: str) -> Any:
+    return row.summary["parameters"].get(name)
+
+
+def grids(experiment: Experiment) -> Iterator[Grid]:
+    def family(row: Row) -> tuple[Any, ...]:
+        return row.name, row.condition, *(row.group[k] for k in ("estimator", "preset", "scoring"))
+
+    exploratory = [row for row in experiment.rows if row.summary["exploratory"]]
+    for rows, on_test in ((exploratory, True), (experiment.validation, False)):
+        yield from (Grid(experiment, own, on_test) for own in grouped(rows, family).values())
+
+
+def points(grid: Grid) -> Table:
+    """In the order of the parameters, so that nothing singles out the best."""
+    rows = sorted(grid.rows, key=lambda row: [_order(value(row, name)) for name in grid.axes])
+    lines = [
+        [
+            *(Cell(as_text(value(row, name))) for name in grid.axes),
+            accuracy_cell(row, len(grid.folds)),
+            Cell(three_digits(row.summary["train_seconds"]) if row.folds else ""),
+        ]
+        for row in rows
+    ]
+    columns = [*map(Column, grid.axes), Column("Accuracy"), Column("Training (s)")]
+    notes = [f"{grid.measure} in %, mean ± standard deviation over folds."]
+    first = grid.rows[0]
+    common = (
+        "paper's preset" * bool(first.summary["preset"]),
+        spelt({name: own for name, own in first.given.items() if name not in grid.axes}),
+        "SILD scoring" * (first.summary["scoring"] == "sild"),
+    )
+    if any(common):
+        notes.append(f"All points: {', '.join(filter(None, common))}.")
+    return grid.table("Every point", columns, lines, " ".join(notes))
+
+
+def _headings(values: list[Any]) -> dict[str, str]:
+    """Each value's text, and the same with three digits if that keeps them all apart."""
+    short = {as_text(v): f"{v:.3g}" if isinstance(v, float) else as_text(v) for v in values}
+    return short if len(set(short.values())) == len(short) else {text: text for text in short}
+
+
+def heat_maps(grid: Grid) -> Iterator[Table]:
+    narrow = [name for name, values in grid.axes.items() if len(values) <= _WIDEST_HEAT_MAP]
+    for down, across in list(combinations(narrow, 2))[:_MOST_HEAT_MAPS]:
+        means = {
+            key: float(np.mean([row.mean or 0 for row in rows]))
+            for key, rows in grid.at(down, across).items()
+        }
+        if 2 * len(means) <= len(grid.axes[down]) * len(grid.axes[across]):
+            continue  # the points of a random search fill no map
+        low, high = min(means.values()), max(means.values())
+        cells = {
+            key: Cell(percent(mean), shade=(mean - low) / (high - low or 1))
+            for key, mean in means.items()
+        }
+        xs, ys = _headings(grid.axes[across]), _headings(grid.axes[down])
+        lines = [[Cell(ys[y]), *(cells.get((y, x), Cell(MISSING)) for x in xs)] for y in ys]
+        columns = [
+            Column(f"{down}↓ {across}→", "text"),
+            *(Column(x, "shaded") for x in xs.values()),
+        ]
+        others = " and the other parameters" if len(grid.axes) > 2 else ""
+        note = f"{grid.measure} in %, mean over folds{others}."
+        yield grid.table(f"{down} and {across}", columns, lines, note)
+
+
+def choices(experiment: Experiment) -> Table:
+    """What validation chose, for the rows that stand in the other tables as estimates."""
+    lines = []
+    for row in (row for row in experiment.estimates if row.summary["selected"]):
+        for setting, count in Counter(row.values("setting")).most_common():
+            name = name_cell(row, str(row.condition))
+            lines.append([name, Cell(setting), Cell(f"{count} of {len(row.folds)}")])
+    columns = [METHOD, Column("Chosen", "text"), Column("Folds")]
+    note = "Each fold chooses on its own training sets, and is then tested once."
+    return Table("Parameters chosen on validation", [experiment], columns, lines, [note])

@@ -1,0 +1,123 @@
+"""A table, apart from the format that it is written in."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from sfdl_dask.report.rows import Condition, Experiment, Row
+from sfdl_dask.report.tables.quoted import Quote
+
+MISSING = "–"
+
+EXPLORATORY = (
+    "Exploratory: every point was scored on the test sets, so the best of them is no estimate of "
+    'accuracy. For an estimate, sweep with select = "inner".'
+)
+
+
+class Column(NamedTuple):
+    """A "strip" draws its cells' `marks`, on the page alone, between the two `ends`."""
+
+    title: str
+    kind: Literal["text", "number", "quoted", "shaded", "strip"] = "number"
+    ends: tuple[str, str] = ("", "")
+
+
+METHOD, QUOTED = Column("Method", "text"), Column("Quoted", "quoted")
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    aside: str = ""  # follows the text, less prominently
+    strong: bool = False
+    source: str = ""  # of a quoted figure
+    shade: float | None = None  # from -1 to 1
+    marks: Sequence[float] = ()  # from 0 to 1: the mean, and then each fold
+    series: str | None = None  # the name of this row's line in charts
+
+
+@dataclass
+class Table:
+    """`caveats` holds what must stay with the figures wherever they are copied to."""
+
+    topic: str
+    experiments: Sequence[Experiment]
+    columns: list[Column]
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        """Drop the columns that are empty, credit what is quoted, and state the departures."""
+        self.keep(any(r[i].text or r[i].marks for r in self.rows) for i in range(len(self.columns)))
+        if sources := dict.fromkeys(cell.source for r in self.rows for cell in r if cell.source):
+            self.caveats.append(f"Quoted, not measured here: {'; '.join(sources)}.")
+        self.caveats += filter(None, map(departures, self.experiments))
+
+    @property
+    def title(self) -> str:
+        alone = len(self.experiments) == 1
+        return f"{self.experiments[0].title}: {self.topic}" if alone else self.topic
+
+    def keep(self, wanted: Iterable[bool]) -> None:
+        kept = [i for i, keep in enumerate(wanted) if keep]
+        self.columns = [self.columns[i] for i in kept]
+        self.rows = [[row[i] for i in kept] for row in self.rows]
+
+
+def departures(experiment: Experiment) -> str:
+    found = " ".join(experiment.departures)
+    return found and f"Departures on {experiment.title}: {found}"
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{100 * share:.2f}"
+
+
+def signed(share: float) -> str:
+    return f"{100 * share:+.2f}".replace("-0.00", "+0.00").replace("-", "−")
+
+
+def three_digits(value: float) -> str:
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
+
+
+def quote_cell(quote: Quote | None) -> Cell:
+    return Cell(quote.text, source=quote.source) if quote else Cell()
+
+
+def name_cell(row: Row, aside: str = "") -> Cell:
+    return Cell(row.name, aside, series=row.name)
+
+
+def shortfall(row: Row, n_folds: int) -> str:
+    """What keeps a row's mean from being one over `n_folds` folds, if anything."""
+    if len(row.folds) == n_folds:
+        return ""
+    if row.folds:
+        return f"({len(row.folds)} of {n_folds} folds)"
+    return "(failed)" if row.summary["failed"] else "(not run yet)"
+
+
+def accuracy_cell(row: Row | None, n_folds: int, *, strong: bool = False) -> Cell:
+    if row is None:
+        return Cell(MISSING)
+    spread = "" if row.summary["std"] is None else f"± {percent(row.summary['std'])}"
+    return Cell(percent(row.mean), f"{spread} {shortfall(row, n_folds)}".strip(), strong)
+
+
+def measure(experiment: Experiment, *, on_validation: bool = False) -> str:
+    if experiment.far and not on_validation:  # validation has no strangers
+        return "Detection and identification rate"
+    return "Verification accuracy" if experiment.task == "verification" else "Rank-1 accuracy"
+
+
+def legend(experiment: Experiment) -> str:
+    spread = ", mean ± standard deviation over folds" if len(experiment.folds) != 1 else ""
+    return f"{measure(experiment)} in %{spread}."
+
+
+def under(topic: str, condition: Condition) -> str:
+    return ", ".join(filter(None, [topic, str(condition)]))
