@@ -1,3 +1,4 @@
+import os
 import runpy
 from contextlib import ExitStack
 from contextvars import Context
@@ -12,6 +13,8 @@ from sfdl_dask.cli.main import main
 from sfdl_dask.runtime.cluster import local_cluster
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+os.environ["SFDL_NETWORKS"] = str(Path(__file__).parent)  # it has none: no test reaches for the hub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 settings.load_profile("seeded")
@@ -29,6 +32,13 @@ def shared():
 def workload(shared):
     """workload("pie") gives that workload's arrays by name."""
     return cache(runpy.run_path(str(shared / "workloads.py"))["load"])
+
+
+@pytest.fixture
+def networks(shared, monkeypatch):
+    """The folder with YuNet and SFace, which this test finds through SFDL_NETWORKS."""
+    monkeypatch.setenv("SFDL_NETWORKS", str(shared / "networks"))
+    return shared / "networks"
 
 
 @pytest.fixture(autouse=True)

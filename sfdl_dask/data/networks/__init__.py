@@ -1,0 +1,1 @@
+"""Face networks: finding their files, and running them on crops."""
