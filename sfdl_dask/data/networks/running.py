@@ -75,7 +75,7 @@ class _Runner:
         planes = crop.transpose(2, 0, 1) if crop.ndim == 3 else crop[None].repeat(3, axis=0)
         planes = resize(planes, (self.height, self.width)).astype(np.float32)
         if self.channels == 1:
-            planes = np.tensordot(np.float32([[0.299, 0.587, 0.114]]), planes, 1)
+            planes = np.tensordot(np.array([[0.299, 0.587, 0.114]], np.float32), planes, 1)
         black, white = self.levels
         planes = planes[:: -1 if self.bgr else 1] * np.float32((white - black) / 255) + black
         return np.ascontiguousarray(planes.transpose(1, 2, 0) if self.channels_last else planes)[
