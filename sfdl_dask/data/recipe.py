@@ -31,6 +31,9 @@ class Recipe:
     auto     scenes are searched as for detect, and smaller images are the face
     boxes    the data gives a box
     central  the middle of YTF's aligned frames
+
+    With a `network`, which is "sface" or an ONNX file, faces are aligned by YuNet's landmarks and
+    kept in colour, and `detector` None is the published YuNet.
     """
 
     crop: str = "none"
@@ -40,6 +43,8 @@ class Recipe:
     detector_digest: str | None = None
     rate: float = VIDEO_RATE  # frames taken from a second of video; 0 takes all
     max_frames: int | None = None  # None: VIDEO_FRAMES of a video, and every image
+    network: str | None = None
+    network_digest: str | None = None
 
     def __post_init__(self) -> None:
         if self.size is not None:

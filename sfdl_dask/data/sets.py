@@ -3,10 +3,10 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, overload
 
 import numpy as np
 
@@ -15,6 +15,17 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
 STILL = "still"  # the scenario of a photo; every other is a kind of video
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_FRAMES_READ_AHEAD = 1024
+
+
+def grey(frames: np.ndarray) -> np.ndarray:
+    """The luma of RGB frames. Grey frames and features pass unchanged."""
+    if frames.ndim < 4:
+        return frames
+    # Channel by channel, since the rounding of a matrix product may depend on the array's size.
+    luma = sum(frames[..., channel] * weight for channel, weight in enumerate(_LUMA))
+    return np.rint(luma).astype(np.uint8) if frames.dtype == np.uint8 else np.asarray(luma)
 
 
 class Source(Protocol):
@@ -22,9 +33,10 @@ class Source(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(frames, height, width) or (frames, features)."""
+        """(frames, height, width) or (frames, features). Colour does not show here."""
 
-    def read(self) -> np.ndarray: ...
+    def read(self) -> np.ndarray:
+        """The frames as they are kept: those in colour have a last axis of red, green and blue."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ class InMemory:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.frames.shape
+        return self.frames.shape[:3]
 
     def read(self) -> np.ndarray:
         return self.frames
@@ -41,7 +53,20 @@ class InMemory:
 
 @dataclass(frozen=True, eq=False)
 class Sets:
-    """Image sets, with one entry a set in each array. Subjects are "" where unknown."""
+    """Image sets, as a sequence of arrays that are read only when they are asked for.
+
+    Iteration and an integer index give a set's grey frames or features. A slice, a mask or an
+    array of positions gives `Sets`, so scikit-learn can split them without reading a frame.
+
+    Attributes
+    ----------
+    names, subjects, scenarios, digests : ndarray
+        One entry for each set. Subjects are "" where unknown.
+    sources : sequence
+        Where each set's frames are.
+    recipe : dict
+        How the frames were prepared.
+    """
 
     names: np.ndarray
     subjects: np.ndarray
@@ -52,6 +77,25 @@ class Sets:
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of sets. Without it, scikit-learn would index them one by one."""
+        return (len(self),)
+
+    @overload
+    def __getitem__(self, key: int | np.integer) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, key: Sequence[int] | np.ndarray | slice) -> "Sets": ...
+
+    def __getitem__(self, key: Any) -> "np.ndarray | Sets":
+        chosen = np.arange(len(self))[key]
+        return self.take(chosen) if chosen.ndim else grey(self.sources[int(chosen)].read())
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for batch in self.batches(_FRAMES_READ_AHEAD):
+            yield from batch.read()
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -93,11 +137,14 @@ class Sets:
         starts = (np.cumsum(self.sizes) - self.sizes) // frames
         return [self.take(starts == start) for start in np.unique(starts)]
 
-    def read(self) -> list[np.ndarray]:
+    def read(self, *, colour: bool = False) -> list[np.ndarray]:
+        """Each set's frames in grey or, with `colour`, as (frames, y, x, RGB) if it has colour."""
         stored = [source for source in self.sources if isinstance(source, StoredSet)]
         if len(stored) == len(self) and len({source.part.store for source in stored}) == 1:
-            return read_stored(stored)
-        return [source.read() for source in self.sources]
+            arrays = read_stored(stored)
+        else:
+            arrays = [source.read() for source in self.sources]
+        return arrays if colour else list(map(grey, arrays))
 
 
 def join(groups: Sequence[Sets]) -> Sets:
@@ -123,7 +170,7 @@ def in_memory(arrays: Sequence[np.ndarray]) -> Sets:
 
 def kind_of(frame_shape: Sequence[int]) -> str:
     """Images of any size can be compared after resizing; features of two lengths cannot."""
-    return "images" if len(frame_shape) == 2 else f"{frame_shape[0]} features a frame"
+    return "images" if len(frame_shape) > 1 else f"{frame_shape[0]} features a frame"
 
 
 def is_gap(value: object) -> bool:
@@ -151,10 +198,11 @@ def checked_frames(frames: Any, name: str) -> np.ndarray:
         raise InputError(f"Set {name} has frames of different sizes.") from error
     if array.size == 0:
         raise InputError(f"Set {name} is empty.")
-    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or is_colour_photo(array):
+    known_shape = array.ndim in (2, 3) or array.shape[3:] == (3,)
+    if not known_shape or array.dtype.kind not in "biuf" or is_colour_photo(array):
         raise InputError(
             f"Set {name} is {array.dtype} of shape {array.shape}. Expected numbers shaped "
-            "(frames, height, width), in grey, or (frames, features)."
+            "(frames, height, width), in grey, (frames, height, width, 3) or (frames, features)."
         )
     if not np.isfinite(array).all():
         raise InputError(f"Set {name} holds NaN or infinite values.")

@@ -73,7 +73,7 @@ def write_part(store: str, path: str, frames: np.ndarray) -> dict[str, Any]:
 
 
 def frame_dimensions(frame_shape: Sequence[int]) -> tuple[str, ...]:
-    return ("y", "x") if len(frame_shape) == 2 else ("feature",)
+    return ("y", "x", "channel")[: len(frame_shape)] if len(frame_shape) > 1 else ("feature",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ class StoredSet:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.size, *self.part.frame_shape)
+        return (self.size, *self.part.frame_shape[:2])
 
     def read(self) -> np.ndarray:
         return read_stored([self])[0]
@@ -112,7 +112,7 @@ class StoredSet:
 
 def read_stored(sets: Sequence[StoredSet]) -> list[np.ndarray]:
     """The frames of sets of one store, checked against their digests."""
-    arrays = [np.empty(stored.shape, stored.part.dtype) for stored in sets]
+    arrays = [np.empty((one.size, *one.part.frame_shape), one.part.dtype) for one in sets]
     pieces = []
     for stored, array in zip(sets, arrays, strict=True):
         room = array.data.cast("B")
