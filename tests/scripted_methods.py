@@ -73,7 +73,7 @@ class Scripted(Identifier):
         self.seconds = seconds
         self.log = log
 
-    def _plan(self, sets):
+    def stages(self, sets):
         start = Stage("centres", _centres, sets, log=self.log)
         pull = parameters.number("pull", self.pull)
         loop = Loop("iterate", _iterate, start, log=self.log, pull=pull, until=self.max_iter)

@@ -1,7 +1,9 @@
 """What every method has in common."""
 
 import math
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeGuard, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,12 +16,27 @@ from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, run_job
 from sfdl_dask.runtime.storage import Location
 
 Fitted = dict[str, Any]
+Call = TypeVar("Call", bound=Callable[..., Any])
+
+
+def also_named(**names: str) -> Callable[[Call], Call]:
+    """Let each keyword stand for a parameter: this field says sets, and scikit-learn says X."""
+
+    def decorate(call: Call) -> Call:
+        @wraps(call)
+        def renamed(*args: Any, **given: Any) -> Any:
+            others = {names[name]: given.pop(name) for name in names if name in given}
+            return call(*args, **given, **others)
+
+        return cast(Call, renamed)
+
+    return decorate
 
 
 class Method(BaseEstimator):
     """An estimator whose fit is a chain of stages.
 
-    Subclasses define `_plan`, and those that they can serve of `decision_function(probes)`,
+    Subclasses define `stages`, and those that they can serve of `decision_function(probes)`,
     `match(gallery, probes)` and `score_pairs(sets, pairs)`. Higher always means closer.
     """
 
@@ -31,7 +48,7 @@ class Method(BaseEstimator):
         """The published configuration, with `params` changed."""
         return cls(**params)
 
-    def _plan(self, sets: Sets) -> Stage:
+    def stages(self, sets: Sets) -> Stage:
         """Check the parameters and return the last stage. Reads no frame."""
         raise NotImplementedError
 
@@ -40,7 +57,7 @@ class Method(BaseEstimator):
         subjects = set(sets.labelled().subjects.tolist())
         if len(subjects) < 2:
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
-        return self._plan(sets)
+        return self.stages(sets)
 
     def cost(self, sets: Sets) -> Cost:
         """What a fit is predicted to need. By default, a few passes and one Gram matrix."""
@@ -54,9 +71,10 @@ class Method(BaseEstimator):
         self.recipe_ = sets.recipe
         return self
 
-    def fit(self, sets: Any, labels: Any = None, *, scenario: Any = None) -> Self:
+    @also_named(sets="X", labels="y")
+    def fit(self, X: Any, y: Any = None, *, scenario: Any = None) -> Self:
         """Train on a Dataset from `open_sets`, or on a list of arrays with a label for each."""
-        training = as_sets(sets, labels, scenario)
+        training = as_sets(X, y, scenario)
         plan = self.plan(training)
         return self.adopt(run_job(self.cost(training), resolve, plan), training)
 
@@ -73,6 +91,11 @@ class Method(BaseEstimator):
         save_model(self, location, overwrite=overwrite)
 
 
+def has_staged_fit(estimator: object) -> TypeGuard[Method]:
+    """Whether `fit` only runs `plan` and calls `adopt`, so that a sweep may do so in its place."""
+    return isinstance(estimator, Method) and getattr(estimator.fit, "__func__", 0) is Method.fit
+
+
 class Identifier(ClassifierMixin, Method):
     """A method that names the subjects it was trained on."""
 
@@ -80,14 +103,16 @@ class Identifier(ClassifierMixin, Method):
         """Scores shaped (probes, trained subjects), with columns in the order of `classes_`."""
         raise NotImplementedError
 
+    @also_named(X="probes")
     def predict(self, probes: Any) -> np.ndarray:
         """The nearest trained subject of each probe set."""
         scores = self.decision_function(probes)
         return self.classes_[scores.argmax(axis=1)]
 
-    def score(self, sets: Any, labels: Any = None) -> float:
+    @also_named(sets="X", labels="y")
+    def score(self, X: Any, y: Any = None) -> float:
         """The share of sets that are named correctly."""
-        probes = as_sets(sets, labels).labelled()
+        probes = as_sets(X, y).labelled()
         predicted, truth = self.predict(probes), probes.subjects
         if "U" in (predicted.dtype.kind, truth.dtype.kind):  # stores hold numbers as text
             predicted, truth = predicted.astype(str), truth.astype(str)

@@ -52,7 +52,7 @@ class SetMethod(Identifier):
         name = f"summarize {self.geometry_type.__name__}"
         return [Stage(name, enrol, sets, seed=self._halving_seed(), **settings)]
 
-    def _plan(self, sets: Sets) -> Stage:
+    def stages(self, sets: Sets) -> Stage:
         settings: dict[str, Any] = {
             "features": features_of(self, sets),
             "geometry": self._geometry(),

@@ -41,7 +41,7 @@ class _Embedding(Method):
         sizes = {"frame_size": (120, 96), "pca_components": 1400, "n_components": 800}
         return cls(**{**sizes, "pooling": "closest", **params})
 
-    def _plan(self, sets: Sets) -> Stage:
+    def stages(self, sets: Sets) -> Stage:
         still = sets.scenarios == STILL
         if self.needs_stills and not np.isin(sets.subjects[still], sets.subjects[~still]).any():
             raise InputError(

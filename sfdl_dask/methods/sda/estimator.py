@@ -69,7 +69,7 @@ class SDA(Method):
             return []
         return sorted(set(sets.scenarios.astype(str).tolist()) - {STILL})
 
-    def _plan(self, sets: Sets) -> Stage:
+    def stages(self, sets: Sets) -> Stage:
         features, kinds = self._features(sets), self._kinds(sets)
         paired = {kind: _count_paired(sets, kind) for kind in (None, *kinds)}
         inputs = []

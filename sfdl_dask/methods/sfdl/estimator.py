@@ -137,7 +137,7 @@ class SFDL(Identifier):
         tol, until = check.number("tol", self.tol), check.whole("max_iter", self.max_iter, 0)
         return Loop(*args, tol=tol, until=until, **params)
 
-    def _plan(self, sets: Sets) -> Stage:
+    def stages(self, sets: Sets) -> Stage:
         sets, equation = self._thinned(sets), self._equation_7()
         features, strength = features_of(self, sets), check.number("whitening", self.whitening)
         size = None if self.block_size is None else check.whole("block_size", self.block_size)

@@ -19,12 +19,12 @@ RELEASED = Path(__file__).parents[2] / "samples/results-format-1"
 def upgrade(request, monkeypatch):
     """Calling it changes what `Scripted()` does, as a new release could."""
 
-    def plan(self, sets, released=Scripted._plan):
+    def plan(self, sets, released=Scripted.stages):
         (state,) = released(self, sets).inputs
         return Stage("model", scripted_methods._model, state, log="", trouble="", version=2)
 
     if request.param == "version":
-        return lambda: monkeypatch.setattr(Scripted, "_plan", plan)
+        return lambda: monkeypatch.setattr(Scripted, "stages", plan)
     return lambda: monkeypatch.setattr(Scripted.__init__, "__defaults__", (0.5, 1, "", 0.01, ""))
 
 
