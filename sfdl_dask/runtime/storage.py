@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
 from sfdl_dask.errors import InputError, require
+from sfdl_dask.runtime.permissions import Access
 
 Location = str | os.PathLike[str]
 
@@ -62,21 +63,60 @@ def writing(location: Location) -> Iterator[None]:
         raise
 
 
-def write_atomically(url: str, content: bytes) -> None:
-    """Readers see the old file or the new one, whenever the writer is killed."""
-    fs, path = fsspec.url_to_fs(url)
-    if not isinstance(fs, LocalFileSystem):
-        fs.pipe_file(path, content)  # object stores publish whole objects only
+def on_disk(location: Location) -> Path | None:
+    """The path, or None where the location is on a server."""
+    fs, path = fsspec.url_to_fs(locate(location))
+    return Path(path) if isinstance(fs, LocalFileSystem) else None
+
+
+def access(*like: Location | None) -> Access:
+    """No more than these files, folders, stores and models allow."""
+    paths = [path for place in like if place and (path := on_disk(place))]
+    return Access.within([*paths, *(path / "zarr.json" for path in paths)])
+
+
+def make_folder(location: Location, like: Location | None = None) -> None:
+    """Create a folder, and those above it, closed to others and no more open than `like`."""
+    fs, path = fsspec.url_to_fs(locate(location))
+    if isinstance(fs, LocalFileSystem):
+        access(like).make_folder(Path(path))
+    elif not _is_object_store(fs):
+        fs.makedirs(path, exist_ok=True)
+
+
+def _is_object_store(fs: fsspec.AbstractFileSystem) -> bool:
+    """These have no folders, and publish whole objects only."""
+    return fs.async_impl or "memory" in fs.protocol
+
+
+def write_atomically(location: Location, content: bytes, like: Location | None = None) -> None:
+    """Write a file, and the folders above it, closed to others.
+
+    It is no more open than the file that it replaces, nor than `like`: the store, model or folder
+    that it belongs to or was made from. Readers see the old file or the new one, whenever the
+    writer is killed.
+    """
+    fs, path = fsspec.url_to_fs(locate(location))
+    if _is_object_store(fs):
+        fs.pipe_file(path, content)
         return
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid4().hex}.partial")
+    folder = path.rpartition("/")[0]
+    partial = f"{folder}/.{uuid4().hex}.partial"
     try:
-        with writing(url):
-            partial.write_bytes(content)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+        with writing(location):
+            if isinstance(fs, LocalFileSystem):
+                access(like).make_folder(Path(partial).parent)
+                with access(like, path).create(Path(partial)) as file:
+                    file.write(content)
+                Path(partial).replace(path)
+            else:
+                fs.makedirs(folder, exist_ok=True)
+                fs.pipe_file(partial, content)
+                fs.mv(partial, path)
+    except BaseException:
+        with suppress(Exception):  # it was never made
+            fs.rm_file(partial)
+        raise
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -6,9 +6,9 @@ and switches to it with one small write, so that readers see the old contents or
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
@@ -29,8 +29,8 @@ from sfdl_dask.runtime.storage import (
 )
 
 Record = dict[str, Any]
+Upgrade = Callable[[Record, dict[str, np.ndarray]], tuple[Record, dict[str, np.ndarray]]]
 
-VERSION = 1
 _BROKEN_ARRAY = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, RuntimeError)
 
 
@@ -78,6 +78,9 @@ class Format:
 
     The record's attribute `pointer` names the generation, which starts with `prefix`, and is
     absent until the first commit. `fields` are its other attributes.
+
+    Formats 1 to `version` open, and `upgrades[n]` turns contents of format n into those of n + 1.
+    A commit writes `version`, unless its record has a `format_version` of its own.
     """
 
     kind: str
@@ -85,13 +88,15 @@ class Format:
     pointer: str
     prefix: str
     fields: tuple[str, ...]
+    version: int = 1
+    upgrades: Mapping[int, Upgrade] = field(default_factory=dict)
 
     def read(self, location: Location) -> Record | None:
         """The record, complete or not, or None where there is nothing of this kind."""
         record = read_group(locate(location))
         if record is None or record.get("format") != f"sfdl-{self.kind}":
             return None
-        if (version := record.get("format_version")) != VERSION:
+        if (version := record.get("format_version")) not in range(1, self.version + 1):
             if not isinstance(version, int):
                 raise _damaged(location, "its zarr.json has no format_version")
             shown = without_secrets(location)
@@ -111,10 +116,14 @@ class Format:
             raise _damaged(location, f"its zarr.json has no {missing[0]!r}")
         if record.get("record_digest") not in (None, self._record_digest(record)):
             raise _damaged(location, "its zarr.json has been edited")
-        return record, {
+        arrays = {
             name: _read_array(location, f"{record[self.pointer]}/{name}", expected)
             for name, expected in record["digests"].items()
         }
+        for version in range(record["format_version"], self.version):
+            if version in self.upgrades:
+                record, arrays = self.upgrades[version](record, arrays)
+        return record, arrays
 
     def _record_digest(self, record: Record) -> str:
         values = [record[name] for name in (*self.fields, "digests")]
@@ -135,7 +144,7 @@ class Format:
     def claim(self, url: str) -> None:
         """Mark a new folder as ours, so that a killed write can be repeated."""
         if self.read(url) is None:
-            write_group(url, {"format": f"sfdl-{self.kind}", "format_version": VERSION})
+            write_group(url, {"format": f"sfdl-{self.kind}", "format_version": 1})
 
     def commit(
         self,
@@ -163,7 +172,7 @@ class Format:
             raise InputError(f"Another run changed {without_secrets(url)}. Run this one again.")
         record = record | {
             "format": f"sfdl-{self.kind}",
-            "format_version": VERSION,
+            "format_version": record.get("format_version", self.version),
             "written_by": __version__,
             self.pointer: generation,
             "digests": {name: _digest_of(array) for name, array in arrays.items()},
