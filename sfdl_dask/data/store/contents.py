@@ -14,7 +14,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
 
 _FIELDS = ("parts", "recipe", "protocol", "paper", "departures", "skipped", "ingests")
-_FORMAT = Format("store", "sfdl ingest", pointer="index", prefix="index-", fields=_FIELDS)
+_FORMAT = Format("store", "sfdl ingest", "index", prefix="index-", fields=_FIELDS, version=2)
 PARTS = "parts"
 
 SET_VARIABLES = ("set", "subject", "scenario", "source", "digest", "set_size", "part", "part_start")
@@ -83,6 +83,8 @@ def commit(
     """Switch to this index from the one that it `replaces`, and drop the parts that it lacks."""
     text = np.dtypes.StringDType()
     arrays = {name: a.astype(text) if a.dtype.kind == "U" else a for name, a in index.items()}
+    in_colour = any(len(part["frame_shape"]) == 3 for part in record["parts"])
+    record = record | {"format_version": 2 if in_colour or record["recipe"].get("network") else 1}
     record = _FORMAT.commit(url, record, arrays, replaces, DIMENSIONS)
     used = {entry["path"].split("/")[1] for entry in record["parts"]}
     remove_unused(f"{url}/{PARTS}", "[0-9a-f]{32}", used)

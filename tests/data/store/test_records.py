@@ -62,7 +62,7 @@ def test_an_edited_record_is_refused_and_can_be_replaced(kind, change, tmp_path)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format_version=2), "format 2. Upgrade"),
+        (lambda record: record.update(format_version=99), "format 99. Upgrade"),
         (lambda record: record.pop("format_version"), "damaged.*format_version"),
         (lambda record: record.pop("recipe"), "damaged.*recipe"),
     ],
