@@ -70,10 +70,7 @@ def command(line, repeats=1):
 
 @cache
 def imports(modules):
-    """With the savings that commands make."""
-    program = "from sfdl_dask.cli.startup import *; collect_rarely();"
-    program += "import_scikit_learn();" * ("sklearn" in modules)
-    return seconds(lambda: python("-c", f"{program} import {modules}"), 3)
+    return seconds(lambda: python("-c", f"import {modules}"), 3)
 
 
 def row(*cells):

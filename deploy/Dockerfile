@@ -4,7 +4,7 @@ FROM ${BASE}
 
 COPY pyproject.toml README.md /src/
 COPY sfdl_dask /src/sfdl_dask
-RUN python3 -m venv /opt/sfdl && /opt/sfdl/bin/pip install --no-cache-dir "/src[s3,tls,video,matlab]"
+RUN python3 -m venv /opt/sfdl && /opt/sfdl/bin/pip install --no-cache-dir "/src[s3,video,matlab]"
 
 # Any user can run the image: all that it writes of its own goes to /tmp.
 ENV PATH=/opt/sfdl/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba

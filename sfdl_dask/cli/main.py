@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from sfdl_dask import __version__
+from sfdl_dask.cli.groups import with_groups
 from sfdl_dask.cli.output import note
-from sfdl_dask.cli.startup import collect_rarely
 from sfdl_dask.errors import InputError
 
 BAD_INPUT, RESUMABLE = 2, 75
@@ -44,12 +44,11 @@ def _root(
 
 for _name in COMMANDS:
     _command = getattr(import_module(f"sfdl_dask.cli.commands.{_name}"), _name)
-    app.command(short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
+    app.command(short_help=(_command.__doc__ or "").partition("\n")[0])(with_groups(_command))
 
 
 def main(args: list[str] | None = None) -> None:
     if args is None:  # the process is ours
-        collect_rarely()
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(args, prog_name="sfdl")

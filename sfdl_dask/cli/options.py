@@ -3,7 +3,7 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Context, Option
 
@@ -27,33 +27,13 @@ def warm_workers(context: Context, workers: int | None) -> int | None:
     return workers
 
 
-MethodName = Annotated[str, Option("--method", metavar="NAME", help="sfdl, sda or a baseline.")]
 Preset = Annotated[
     str | None, Option("--preset", metavar="paper", help="Use the published configuration.")
-]
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
 ]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seed of every random choice.")]
 Fold = Annotated[int | None, Option("--fold", min=0, metavar="N", help="One fold, counted from 0.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing store or model.")]
-Workers = Annotated[
-    int | None,
-    Option(
-        "--workers",
-        min=1,
-        metavar="N",
-        callback=warm_workers,
-        help="Start N local workers. Default: use threads.",
-    ),
-]
-Scheduler = Annotated[
-    str | None, Option("--scheduler", metavar="ADDRESS", help="Use a running Dask scheduler.")
-]
-Cluster = Annotated[
-    Path | None, Option("--cluster", metavar="FILE.toml", help="Use the cluster in this file.")
-]
 Tls = Annotated[
     Path | None,
     Option("--tls", metavar="FOLDER", help="The cluster's certificates. Default: $SFDL_TLS."),
@@ -68,6 +48,49 @@ TimeLimit = Annotated[
     str | None,
     Option("--time-limit", metavar="TIME", help="Stop, resumably, after 90s, 30m, 2h or 1:30:00."),
 ]
+
+
+class Cluster(NamedTuple):
+    """Where a command's tasks run: the arguments of `connect`."""
+
+    workers: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            callback=warm_workers,
+            help="Start N local workers. Default: use threads.",
+        ),
+    ] = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use a running Dask scheduler.")
+    ] = None
+    file: Annotated[
+        Path | None, Option("--cluster", metavar="FILE.toml", help="Use the cluster in this file.")
+    ] = None
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.workers) and self == Cluster(self.workers)
+
+
+class Method(NamedTuple):
+    """The estimator that a command builds."""
+
+    name: Annotated[str, Option("--method", metavar="NAME", help="sfdl, sda or a baseline.")] = (
+        "sfdl"
+    )
+    preset: Preset = None
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
+    ] = None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return parse_settings(self.settings)
+
+
+THREADS, DEFAULT_METHOD = Cluster(), Method()
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from sfdl_dask.cli.options import THREADS, Cluster
 from sfdl_dask.cli.output import progress_bars
-from sfdl_dask.cli.startup import collect_as_usual
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster import connect
 from sfdl_dask.runtime.stopping import interruptible, seconds_in
@@ -19,13 +18,7 @@ def parse_time_limit(text: str) -> float:
 
 
 @contextmanager
-def running(
-    workers: int | None = None,
-    scheduler: str | None = None,
-    cluster: Path | None = None,
-    time_limit: str | None = None,
-) -> Iterator[None]:
+def running(cluster: Cluster = THREADS, time_limit: str | None = None) -> Iterator[None]:
     seconds = None if time_limit is None else parse_time_limit(time_limit)
-    with interruptible(seconds), connect(workers, scheduler, cluster), progress_bars():
-        collect_as_usual()
+    with interruptible(seconds), connect(*cluster), progress_bars():
         yield

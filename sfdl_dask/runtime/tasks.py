@@ -20,7 +20,6 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from sfdl_dask import __version__
-from sfdl_dask.runtime.allocator import reuse_freed_memory
 from sfdl_dask.runtime.cluster.checks import check_version
 from sfdl_dask.runtime.context import holding
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -268,7 +267,6 @@ def _aligned(value: Any) -> Any:
 
 def _run(version: str, function: Callable[..., Any], *args: Any) -> Any:
     check_version(version)
-    reuse_freed_memory()
     with inline(), one_blas_thread():
         return function(*_aligned(args))
 

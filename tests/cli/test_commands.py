@@ -165,29 +165,7 @@ def test_identify_after_train_compiles_nothing_and_imports_little(tmp_path):
     compiled, _ = run("train", "store", "model", "--method=ahisd")  # its fit solves nothing
     later, imported = run("identify", "model", "store")
     assert later == compiled != set() and "sklearn.utils" in imported
-    assert not imported & {"pandas.core", "scipy.stats.distributions", "distributed"}
-
-
-def test_what_a_command_puts_off_importing_still_works():
-    program = """
-import importlib, sys
-from sfdl_dask.cli import startup
-
-def as_a_library_would(name):
-    global early, scipy
-    import pandas as early, scipy.stats
-    startup.import_module = importlib.import_module
-    return importlib.import_module(name)
-
-startup.import_module = as_a_library_would
-startup.import_scikit_learn()
-assert "pandas" not in sys.modules and "scipy.stats" not in sys.modules
-assert scipy.stats.mode([1, 2, 2]).mode == 2
-frame = early.DataFrame()
-import pandas
-assert type(frame) is pandas.DataFrame and type(pandas) is type(sys)
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
+    assert "distributed" not in imported
 
 
 def test_running_out_of_memory_is_one_message(sfdl, monkeypatch):

@@ -16,6 +16,7 @@ from sfdl_dask.runtime.cluster import connect
 
 BUSY = """
 import sys, time
+from sfdl_dask.cli.options import Cluster
 from sfdl_dask.cli.running import running
 from sfdl_dask.runtime.tasks import compute, task
 
@@ -24,7 +25,7 @@ def work():
     time.sleep(600)
 
 try:
-    with running(workers=2):
+    with running(Cluster(workers=2)):
         compute([task("work", work), task("work", work)])
 except KeyboardInterrupt:
     sys.exit(75)

@@ -10,7 +10,6 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.commands.evaluate import print_evaluation
 from sfdl_dask.cli.output import note
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 
 
 def demo(
@@ -26,7 +25,6 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Simulate face-like clips, store them, train on a local cluster, and evaluate."""
-    import_scikit_learn()
     from sfdl_dask.data.simulate import simulate
     from sfdl_dask.evaluation.evaluate import evaluate
     from sfdl_dask.methods.persistence import check_destination
@@ -38,7 +36,7 @@ def demo(
         note("Simulating 12 people with 4 clips each. These are drawings, not real faces.")
         sets = simulate(folder / "faces.zarr", subjects=12, clips=4, frames=12, splits=2, seed=seed)
         note(f"Training on {workers} workers. The first run also compiles the kernels.")
-        with running(workers):
+        with running(options.Cluster(workers)):
             model.fit(sets).save(folder / "model.zarr")
             note("Evaluating on held-out clips.")
             results = evaluate(model, sets)

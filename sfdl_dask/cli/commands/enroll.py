@@ -13,7 +13,6 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.commands.ingest import Cropped, Detect, Detector
 from sfdl_dask.cli.output import note, print_json, printable
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,13 +43,10 @@ def enroll(
     detect: Detect = False,
     cropped: Cropped = False,
     detector: Detector = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
+    cluster: options.Cluster = options.THREADS,
     as_json: options.Json = False,
 ) -> None:
     """Add people to a model, or remove them, without training it again."""
-    import_scikit_learn()
     from sfdl_dask.data.ingest.probes import read_probes
     from sfdl_dask.evaluation.open_set import calibrate_on_strangers
     from sfdl_dask.methods.persistence import check_destination, describe_model, load_model
@@ -73,7 +69,7 @@ def enroll(
         read = partial(
             read_probes, recipe=trained.recipe_, detect=detect, cropped=cropped, detector=detector
         )
-        with running(workers, scheduler, cluster):
+        with running(cluster):
             for name in dict.fromkeys(forget or ()):
                 trained.forget(name)
             if sources:

@@ -10,7 +10,6 @@ from typer import Argument, Option
 from sfdl_dask.cli import options
 from sfdl_dask.cli.output import print_json, print_table, printable
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,9 +36,7 @@ Scoring = Annotated[
 
 def evaluate(
     store: Annotated[str, Argument(metavar="STORE", help="A store's path or URL.")],
-    method: options.MethodName = "sfdl",
-    preset: options.Preset = None,
-    settings: options.Settings = None,
+    method: options.Method = options.DEFAULT_METHOD,
     protocol: Protocol = None,
     fold: options.Fold = None,
     n_folds: Annotated[int | None, Option(metavar="N", help="How many folds to draw.")] = None,
@@ -62,29 +59,26 @@ def evaluate(
     ] = None,
     checkpoint: options.Checkpoint = None,
     time_limit: options.TimeLimit = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
+    cluster: options.Cluster = options.THREADS,
     as_json: options.Json = False,
 ) -> None:
     """Train and test a method on each fold of a protocol."""
-    import_scikit_learn()
     from sfdl_dask.evaluation.protocols.conditions import Conditions
     from sfdl_dask.evaluation.protocols.design import Design
     from sfdl_dask.evaluation.sweeps.plan import Plan, Point
     from sfdl_dask.evaluation.sweeps.run import run
 
-    given = options.parse_settings(settings)
+    given = method.params
     conditions = Conditions(noise, max_frames, scoring, far)
     design = Design.of(
         store, protocol=protocol, seed=seed, n_folds=n_folds, pairs=pairs,
         train_subjects=train_subjects,
     )  # fmt: skip
-    point = Point(design.estimator(method, preset, given), given)
-    plan = Plan.single(design, point, conditions, preset, fold)
+    point = Point(design.estimator(method.name, method.preset, given), given)
+    plan = Plan.single(design, point, conditions, method.preset, fold)
     with (
         _resumable(results, checkpoint, job=list(plan.cells)) as folder,
-        running(workers, scheduler, cluster, time_limit),
+        running(cluster, time_limit),
     ):
         cells = run(plan, folder, checkpoint if results else None, keep_going=False)
     print_evaluation(cells, as_json)

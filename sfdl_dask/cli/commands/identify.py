@@ -9,7 +9,6 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.commands.ingest import Cropped, Detect, Detector
 from sfdl_dask.cli.output import note, print_json, print_table
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 _DECISIONS = {True: "match", False: "unknown", None: "nearest only"}
@@ -28,13 +27,10 @@ def identify(
     detect: Detect = False,
     cropped: Cropped = False,
     detector: Detector = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
+    cluster: options.Cluster = options.THREADS,
     as_json: options.Json = False,
 ) -> None:
     """Name the nearest subject of each probe, and say whether it is a match."""
-    import_scikit_learn()
     import numpy as np
 
     from sfdl_dask.data.ingest.probes import read_probes
@@ -50,7 +46,7 @@ def identify(
     read = partial(
         read_probes, recipe=trained.recipe_, detect=detect, cropped=cropped, detector=detector
     )
-    with running(workers, scheduler, cluster):
+    with running(cluster):
         stills = None if gallery is None else read(gallery, gallery=True)
         if stills is not None:  # people who have a still are known by their stills alone
             still = stills.scenarios == STILL

@@ -41,9 +41,6 @@ def _describe(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
     if sheet:
         raise InputError(f"--sheet draws a store's frames, and {shown} is not a store.")
 
-    from sfdl_dask.cli.startup import import_scikit_learn
-
-    import_scikit_learn()
     from sfdl_dask.methods.persistence import describe_model, is_model
 
     if is_model(location):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sfdl_dask.cli.options import Cluster, Json, Overwrite, Scheduler, TimeLimit, Workers
+from sfdl_dask.cli import options
 from sfdl_dask.cli.output import note, print_json, printable
 from sfdl_dask.cli.running import running
 from sfdl_dask.errors import InputError
@@ -74,15 +74,13 @@ def ingest(
     ] = None,
     pairs: Annotated[Path | None, Option(metavar="FILE", help="A pair list to store.")] = None,
     append: Annotated[bool, Option("--append", help="Add the sets to an existing store.")] = False,
-    overwrite: Overwrite = False,
+    overwrite: options.Overwrite = False,
     skip_bad: Annotated[
         bool, Option("--skip-bad", help="Skip unreadable files, and list them in the store.")
     ] = False,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    cluster: Cluster = None,
-    time_limit: TimeLimit = None,
-    as_json: Json = False,
+    cluster: options.Cluster = options.THREADS,
+    time_limit: options.TimeLimit = None,
+    as_json: options.Json = False,
 ) -> None:
     """Read images, video or features into a store."""
     from sfdl_dask.data.ingest.run import fill_store
@@ -92,7 +90,7 @@ def ingest(
 
     choices = crop_choice(detect, cropped, detector)
     choices |= {"size": _parse_size(size) if size else None, "rate": rate, "max_frames": max_frames}
-    with running(workers, scheduler, cluster, time_limit):
+    with running(cluster, time_limit):
         written = fill_store(
             source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
             overwrite=overwrite, skip_bad=skip_bad,

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from sfdl_dask.cli import options
-from sfdl_dask.cli.startup import collect_as_usual
 
 
 def scheduler(
@@ -17,5 +16,4 @@ def scheduler(
     """Run a Dask scheduler with TLS, and print its address."""
     from sfdl_dask.runtime.cluster.servers import serve_scheduler
 
-    collect_as_usual()
     serve_scheduler(port, interface, tls, partial(print, flush=True))

@@ -9,7 +9,6 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.commands.evaluate import mean_and_error, percent
 from sfdl_dask.cli.output import note, print_json, print_table, printable
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 CELLS_FAILED = 1
@@ -31,13 +30,10 @@ def sweep(
     ] = None,
     checkpoint: options.Checkpoint = None,
     time_limit: options.TimeLimit = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
+    cluster: options.Cluster = options.THREADS,
     as_json: options.Json = False,
 ) -> None:
     """Run stores × methods × parameters × folds. Run it again to continue."""
-    import_scikit_learn()
     from sfdl_dask.evaluation.results.export import check_csv_destination, to_csv
     from sfdl_dask.evaluation.results.folder import ResultsFolder
     from sfdl_dask.evaluation.results.summary import summarize
@@ -59,7 +55,7 @@ def sweep(
         from sfdl_dask.report import write
 
         write.check_destination(report)
-    with running(workers, scheduler, cluster, time_limit):
+    with running(cluster, time_limit):
         cells = run(plan, results, checkpoint, keep_going=True)
     (print_json if as_json else _print_rows)(summarize(cells))
     if csv:

@@ -8,7 +8,6 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.commands.evaluate import PairList, Protocol, TrainSubjects
 from sfdl_dask.cli.output import note, print_json
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError, printable
 
 if TYPE_CHECKING:
@@ -21,9 +20,7 @@ _CHECKPOINT_SECONDS = 3
 def train(
     store: Annotated[str, Argument(metavar="STORE", help="A store's path or URL.")],
     model: Annotated[str, Argument(metavar="MODEL", help="Where the model goes.")],
-    method: options.MethodName = "sfdl",
-    preset: options.Preset = None,
-    settings: options.Settings = None,
+    method: options.Method = options.DEFAULT_METHOD,
     fold: options.Fold = None,
     protocol: Protocol = None,
     pairs: PairList = None,
@@ -40,13 +37,10 @@ def train(
     overwrite: options.Overwrite = False,
     checkpoint: options.Checkpoint = None,
     time_limit: options.TimeLimit = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
+    cluster: options.Cluster = options.THREADS,
     as_json: options.Json = False,
 ) -> None:
     """Train a model on a store, or on the training sets of one fold."""
-    import_scikit_learn()
     from sfdl_dask.data.store.contents import open_store
     from sfdl_dask.evaluation import calibration, open_set
     from sfdl_dask.evaluation.protocols.design import Design, estimator_for
@@ -55,19 +49,19 @@ def train(
     from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
     from sfdl_dask.runtime.storage import locate, without_secrets
 
-    given, trial = options.parse_settings(settings), None
+    given, trial = method.params, None
     if fold is not None:
         design = Design.of(
             store, protocol=protocol, seed=seed, pairs=pairs, train_subjects=train_subjects
         )
         trial = design.trial(fold)
-        sets, estimator = trial.train, design.estimator(method, preset, given)
+        sets, estimator = trial.train, design.estimator(method.name, method.preset, given)
     elif protocol or pairs or train_subjects:
         raise InputError("--protocol, --pairs and --train-subjects need --fold.")
     else:
         opened = open_store(store)
         sets = opened.sets
-        estimator = estimator_for(opened.experiment, None, seed, method, preset, given)
+        estimator = estimator_for(opened.experiment, None, seed, method.name, method.preset, given)
     estimator.plan(sets)  # bad parameters are refused before a cluster starts
     check_destination(model, overwrite=overwrite)
     if pair_far is not None:
@@ -82,17 +76,17 @@ def train(
     if pair_far is not None and not isinstance(trial, Verification):
         calibration.check_calibration(sets, pair_far, seed)
 
-    if workers and not (scheduler or cluster) and estimator.cost(sets).is_small:
+    if cluster.is_local and estimator.cost(sets).is_small:
         note("This fit is quicker than starting workers, so it runs on threads.")
-        workers = None
+        cluster = options.THREADS
     folder = checkpoint or f"{locate(model)}.checkpoint"
     with (
-        running(workers, scheduler, cluster, time_limit),
+        running(cluster, time_limit),
         checkpointing(folder, 0 if checkpoint else _CHECKPOINT_SECONDS) as fits,
     ):
         estimator.fit(sets)
         if isinstance(trial, Verification):
-            scoring = design.scoring(estimator, preset)
+            scoring = design.scoring(estimator, method.preset)
             calibration.calibrate_on_trial(estimator, trial, far=pair_far, scoring=scoring)
         elif pair_far is not None:
             calibration.calibrate(estimator, sets, far=pair_far, seed=seed)

@@ -8,7 +8,6 @@ from sfdl_dask.cli import options
 from sfdl_dask.cli.commands.ingest import Cropped, Detect, Detector
 from sfdl_dask.cli.output import note, print_json, print_table
 from sfdl_dask.cli.running import running
-from sfdl_dask.cli.startup import import_scikit_learn
 from sfdl_dask.errors import InputError
 
 _SET = "A video, a photo, a folder of frames or an array."
@@ -21,13 +20,10 @@ def verify(
     detect: Detect = False,
     cropped: Cropped = False,
     detector: Detector = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    cluster: options.Cluster = None,
+    cluster: options.Cluster = options.THREADS,
     as_json: options.Json = False,
 ) -> None:
     """Score whether A and B show one person, and decide if the model has a threshold."""
-    import_scikit_learn()
     import numpy as np
 
     from sfdl_dask.data.ingest.probes import read_probes
@@ -37,7 +33,7 @@ def verify(
     from sfdl_dask.runtime.storage import without_secrets
 
     trained, sides = load_model(model), []
-    with running(workers, scheduler, cluster):
+    with running(cluster):
         for path in (first, second):
             side = read_probes(
                 path, trained.recipe_, detect=detect, cropped=cropped, detector=detector

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sfdl_dask.cli import options
-from sfdl_dask.cli.startup import collect_as_usual
 
 
 def worker(
@@ -31,5 +30,4 @@ def worker(
 
     count = workers or CPU_COUNT
     shared = MEMORY_LIMIT if memory is None else parse_memory("--memory", memory)
-    collect_as_usual()
     serve_workers(address, count, shared, interface, tls)

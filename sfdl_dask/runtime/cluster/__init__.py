@@ -22,7 +22,7 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
     `memory_limit` is each one's. By default they share the machine's memory equally.
     """
     warm_up()
-    from distributed import LocalCluster
+    from distributed import Client, LocalCluster
     from distributed.system import MEMORY_LIMIT
 
     from sfdl_dask.runtime.cluster import dask_config as shared
@@ -44,7 +44,7 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
             )
             stack.enter_context(cluster)
             stack.callback(cluster.sync, kill_workers, cluster.workers.values())
-            client = stack.enter_context(shared.client_of(cluster))
+            client = stack.enter_context(Client(cluster))
         yield client
 
 

@@ -1,26 +1,19 @@
 """Dask's configuration for every scheduler and worker that we start."""
 
-import gc
 import logging
 import os
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dask.config
-from distributed import Client, Scheduler, SchedulerPlugin, SpecCluster
 from distributed.utils import get_ip_interface, silence_logging_cmgr
 
 from sfdl_dask.errors import InputError, require
 from sfdl_dask.runtime.cluster.launch import START_METHOD
 
 LOOPBACK = "127.0.0.1"
-# Dask holds messages back for up to 10 ms at each hop, which short iterations would wait for.
-BATCH_SECONDS = 0.001
-# Likewise, Python lets a thread keep the messages waiting for 5 ms before it must give way.
-SWITCH_SECONDS = 0.0005
 
 # The scheduler often shares its cores with the workers, so idle work is kept rare.
 _TUNING = {
@@ -74,20 +67,11 @@ def _dashboard_port() -> int:
     return int(port)
 
 
-class _ShortBatches(SchedulerPlugin):
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        scheduler.stream_comms[worker].interval = BATCH_SECONDS
-
-
 def scheduler_options() -> dict[str, Any]:
     """What all our schedulers have in common: the HTTP port never leaves loopback."""
     if port := _dashboard_port():
         require("bokeh", "dashboard")
-    return {
-        "dashboard": bool(port),
-        "dashboard_address": f"{LOOPBACK}:{port}",
-        "plugins": [_ShortBatches()],
-    }
+    return {"dashboard": bool(port), "dashboard_address": f"{LOOPBACK}:{port}"}
 
 
 @contextmanager
@@ -106,19 +90,3 @@ def quiet() -> Iterator[int]:
             yield logging.CRITICAL
     finally:
         memory.removeHandler(handler)
-
-
-@contextmanager
-def client_of(cluster: SpecCluster) -> Iterator[Client]:
-    """A client of a scheduler that runs in this process."""
-    with Client(cluster) as client:
-        client.scheduler_comm.interval = BATCH_SECONDS
-        cluster.scheduler.client_comms[client.id].interval = BATCH_SECONDS
-        switch = sys.getswitchinterval()
-        sys.setswitchinterval(SWITCH_SECONDS)
-        gc.freeze()  # or the scheduler pauses while collections visit every imported module
-        try:
-            yield client
-        finally:
-            gc.unfreeze()
-            sys.setswitchinterval(switch)

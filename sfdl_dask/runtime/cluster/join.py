@@ -16,7 +16,7 @@ from distributed.comm import CommClosedError, connect, get_address_host_port
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster.checks import ClusterError, check_installations, explained, within
-from sfdl_dask.runtime.cluster.dask_config import BATCH_SECONDS, configured, quiet
+from sfdl_dask.runtime.cluster.dask_config import configured, quiet
 from sfdl_dask.runtime.cluster.tls import configured_in_dask, read_certificates
 from sfdl_dask.runtime.cluster.worker import WorkerSetUp
 
@@ -81,7 +81,6 @@ def join(address: str) -> Iterator[Client]:
     with quiet():
         asyncio.run(check_reachable(address, security, "client", seconds))
         with Client(address, security=security, timeout=2 * seconds) as client:
-            client.scheduler_comm.interval = BATCH_SECONDS
             check_installations(client)
             try:
                 with suppress(CommClosedError), explained(client):  # a worker left just then

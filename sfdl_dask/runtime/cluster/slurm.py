@@ -160,7 +160,7 @@ def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
             )
             stack.enter_context(cluster)
             _check_accepted(cluster.job_script())
-            client = stack.enter_context(shared.client_of(cluster))
+            client = stack.enter_context(Client(cluster))
             supervisor = _Supervisor(cluster, jobs)
             cluster.sync(_submit, cluster, jobs.jobs)
             supervisor.start()

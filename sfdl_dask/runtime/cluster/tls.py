@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Security
 
-from sfdl_dask.errors import InputError, require
+from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import expanded
 
 _AUTHORITY, _CERTIFICATE, _KEY = _FILES = "ca.crt", "tls.crt", "tls.key"
@@ -58,7 +58,6 @@ class _Security(Security):
 
 def write_certificates(folder: Path) -> None:
     """A new self-signed certificate, valid for a year, in files that only their owner can read."""
-    require("cryptography", "tls")
     folder = expanded(folder)
     if any((folder / name).exists() for name in _FILES):
         raise InputError(f"{folder} already holds certificates. Name another folder.")

@@ -12,7 +12,6 @@ from typing import Any
 from distributed import Nanny, Worker, WorkerPlugin
 from threadpoolctl import threadpool_limits
 
-from sfdl_dask.runtime.cluster.dask_config import BATCH_SECONDS, SWITCH_SECONDS
 from sfdl_dask.runtime.cluster.launch import ONE_THREAD
 from sfdl_dask.runtime.storage import without_secrets
 
@@ -21,8 +20,6 @@ class WorkerSetUp(WorkerPlugin):
     """Clients send this by name to workers of any release, so it must stay here."""
 
     def setup(self, worker: Worker) -> None:
-        worker.batched_stream.interval = BATCH_SECONDS
-        sys.setswitchinterval(SWITCH_SECONDS)
         forget_departed_peers(worker)
         pin_threads()
         keep_secrets_out_of_logs()
