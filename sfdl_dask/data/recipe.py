@@ -60,6 +60,16 @@ class Recipe:
         if self.max_frames is not None and not _counts(self.max_frames, MAX_SET_FRAMES):
             raise InputError(f"max_frames must be 1 to {MAX_SET_FRAMES}; got {self.max_frames!r}.")
 
+    @property
+    def colour(self) -> bool:
+        """Whether pictures are decoded, and faces kept, in colour."""
+        return self.network is not None
+
+    @property
+    def searches(self) -> bool:
+        """Whether faces are looked for. The cap on frames then applies to those that show one."""
+        return self.crop in ("detect", "auto")
+
     @classmethod
     def of(cls, saved: dict[str, Any]) -> "Recipe":
         return cls(**{f.name: saved[f.name] for f in fields(cls) if f.name in saved})

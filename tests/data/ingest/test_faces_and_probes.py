@@ -8,7 +8,8 @@ from PIL import Image
 
 from sfdl_dask import InputError, ingest
 from sfdl_dask.data.ingest.pictures.boxes import Box, cut
-from sfdl_dask.data.ingest.pictures.cropping import Picture, crop_faces
+from sfdl_dask.data.ingest.pictures.cropping import crop_faces
+from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.probes import read_probes
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.store.contents import open_store
@@ -18,7 +19,7 @@ pytest.importorskip("av")
 
 
 def followed(scenes, origin="film", start=None):
-    pictures = [Picture(n, pixels, pixels.shape, "") for n, pixels in enumerate(scenes)]
+    pictures = [Picture(n, pixels.shape, "", pixels) for n, pixels in enumerate(scenes)]
     return crop_faces(pictures, Recipe("detect"), origin, start)
 
 

@@ -1,32 +1,22 @@
 """From pictures to a set's frames: where in each the face is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from sfdl_dask.data.ingest.clips import Prepared, runs
 from sfdl_dask.data.ingest.pictures.boxes import Box, cut, resized, shrinkage
 from sfdl_dask.data.ingest.pictures.detection import detect
+from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.pictures.tracking import THUMBNAIL, Origin, Point, Sighting, follow
-from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe, Size
+from sfdl_dask.data.recipe import DETECTED_SIZE, VIDEO_FRAMES, Recipe, Size
+from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError
 
 YTF_MARGIN = 2.2  # YTF's aligned frames show the face box enlarged by this
 OVERSAMPLING = 2  # a JPEG is decoded to at least this many pixels for each one stored
 _SEARCH_SIDE = 720
 _CACHED_PIXELS = 1 << 18  # resized together while they are still in the cache
-
-
-@dataclass(slots=True)
-class Picture:
-    """A decoded image or video frame. `pixels` may be smaller than `size`, in which `box` is."""
-
-    number: int
-    pixels: np.ndarray
-    size: Size
-    path: str
-    box: Box | None = None
 
 
 def is_scene(size: Size, face_side: int) -> bool:
@@ -105,5 +95,8 @@ def crop_faces(
     chosen = zip(sightings, follow(list(sightings.values()), origin, start), strict=True)
     faces |= {number: sightings[number].faces[face] for number, face in chosen if face is not None}
     kept = [number for number in numbers if number in faces]
+    without_face = len(numbers) - len(kept)
+    most = recipe.max_frames or (VIDEO_FRAMES if origin == "film" else None)
+    kept = [kept[i] for i in evenly(len(kept), most, centred=False)]
     frames = np.array([faces[number] for number in kept], np.uint8)
-    return Prepared(frames, kept, without_face=len(numbers) - len(kept))
+    return Prepared(frames, kept, without_face=without_face)

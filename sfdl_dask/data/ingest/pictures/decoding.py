@@ -1,4 +1,4 @@
-"""From an image file's bytes to upright 8-bit grey pixels."""
+"""From an image file's bytes to upright 8-bit pixels, in grey or in RGB."""
 
 import io
 import re
@@ -27,15 +27,16 @@ def check_pixels(size: Size, path: str) -> None:
         raise Unreadable(path, f"it is {size[1]}x{size[0]}, and the limit is {MAX_PIXELS:,} pixels")
 
 
-def decode(content: bytes, path: str, shrink: Shrink) -> tuple[np.ndarray, Size]:
-    """The pixels, and the image's own height and width.
+def decode(
+    content: bytes, path: str, shrink: Shrink, colour: bool = False
+) -> tuple[np.ndarray, Size]:
+    """The pixels, and the image's own height and width. With `colour`, even grey files give RGB.
 
     `shrink(size)` says by what factor the pixels may come smaller, which JPEG decodes faster.
     """
     try:
-        if content.startswith(b"\xff\xd8") and (quick := _decode_jpeg(content, path, shrink)):
-            return quick
-        return _decode_any(content, path, shrink)
+        quick = _decode_jpeg(content, path, shrink, colour) if content[:2] == b"\xff\xd8" else None
+        return quick or _decode_any(content, path, shrink, colour)
     except InputError:
         raise
     except Image.DecompressionBombError as error:
@@ -50,8 +51,10 @@ def _halvings(factor: float) -> int:
     return 8 if factor >= 8 else 4 if factor >= 4 else 2 if factor >= 2 else 1
 
 
-def _decode_jpeg(content: bytes, path: str, shrink: Shrink) -> tuple[np.ndarray, Size] | None:
-    """Luma alone, straight from libjpeg-turbo. None for the unusual files that need Pillow."""
+def _decode_jpeg(
+    content: bytes, path: str, shrink: Shrink, colour: bool
+) -> tuple[np.ndarray, Size] | None:
+    """Straight from libjpeg-turbo. None for the unusual files that need Pillow."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
         check_pixels((height, width), path)
@@ -59,13 +62,16 @@ def _decode_jpeg(content: bytes, path: str, shrink: Shrink) -> tuple[np.ndarray,
             return None
         step = _halvings(shrink((height, width)))
         pixels = simplejpeg.decode_jpeg(
-            content, "GRAY", min_height=-(-height // step), min_width=-(-width // step)
+            content,
+            "RGB" if colour else "GRAY",
+            min_height=-(-height // step),
+            min_width=-(-width // step),
         )
     except (ValueError, KeyError) as error:
         if isinstance(error, InputError) or _LOST_DATA.search(str(error)):
             raise
         return None
-    return pixels[:, :, 0], (height, width)
+    return pixels if colour else pixels[:, :, 0], (height, width)
 
 
 def _is_turned(content: bytes) -> bool:
@@ -89,26 +95,26 @@ def _with_heif() -> tuple[str, ...]:
     return (*_FORMATS, "HEIF")
 
 
-def _decode_any(content: bytes, path: str, shrink: Shrink) -> tuple[np.ndarray, Size]:
+def _decode_any(content: bytes, path: str, shrink: Shrink, colour: bool) -> tuple[np.ndarray, Size]:
     heif = suffix(path) in (".heic", ".heif") or content[4:11] == b"ftyphei"
     image = _open(content, _with_heif() if heif else _FORMATS)
     check_pixels((image.height, image.width), path)
     # Phones keep depth maps and previews as further pictures of these two formats.
     if image.format not in ("MPO", "HEIF") and getattr(image, "is_animated", False):
         raise Unreadable(path, "it holds several frames; save them as a video or as single images")
-    size = (image.height, image.width)
+    size, mode = (image.height, image.width), "RGB" if colour else "L"
     if image.format in ("JPEG", "MPO"):
         size = size[::-1] if _orientation(image) > 4 else size
         step = _halvings(shrink(size))
-        image.draft("L", (max(image.width // step, 1), max(image.height // step, 1)))
-        return _grey(ImageOps.exif_transpose(image)), size
-    pixels = _grey(ImageOps.exif_transpose(image))
+        image.draft(mode, (max(image.width // step, 1), max(image.height // step, 1)))
+        return _pixels(ImageOps.exif_transpose(image), mode), size
+    pixels = _pixels(ImageOps.exif_transpose(image), mode)
     return pixels, (pixels.shape[0], pixels.shape[1])
 
 
-def _grey(image: Image.Image) -> np.ndarray:
+def _pixels(image: Image.Image, mode: str) -> np.ndarray:
     if image.mode == "F" or image.mode.startswith("I"):
         if not np.isfinite(levels := np.asarray(image)).all():
             raise ValueError("it holds NaN or infinite values")
-        return as_bytes(levels)
-    return np.asarray((image.convert("RGBA") if image.mode == "P" else image).convert("L"))
+        image = Image.fromarray(as_bytes(levels))
+    return np.asarray((image.convert("RGBA") if image.mode == "P" else image).convert(mode))

@@ -10,8 +10,9 @@ from typing import Any
 from sfdl_dask.data.files import frame_numbers, listing, natural, stamp
 from sfdl_dask.data.ingest.clips import Content, Prepared, Unreadable
 from sfdl_dask.data.ingest.pictures.boxes import Box
-from sfdl_dask.data.ingest.pictures.cropping import Picture, allowed_shrink, crop_faces
+from sfdl_dask.data.ingest.pictures.cropping import allowed_shrink, crop_faces
 from sfdl_dask.data.ingest.pictures.decoding import decode
+from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.pictures.tracking import Origin, Point
 from sfdl_dask.data.recipe import Recipe, Size, check_set_size
 from sfdl_dask.data.views import evenly
@@ -84,17 +85,18 @@ class Images(Content):
         numbers = frame_numbers(names)
 
         def pictures() -> Iterator[Picture]:
-            for i in evenly(len(names), recipe.max_frames, centred=False).tolist():
+            most = None if recipe.searches and not self.boxes else recipe.max_frames
+            for i in evenly(len(names), most, centred=False).tolist():
                 path, box = self._path(names[i]), self.boxes[i] if self.boxes else None
                 try:
                     shrink = partial(allowed_shrink, recipe, box)
-                    pixels, size = decode(self._content(i, path), path, shrink)
+                    pixels, size = decode(self._content(i, path), path, shrink, recipe.colour)
                 except Unreadable as error:
                     if not skip_bad:
                         raise
                     skipped.append(error.entry())
                 else:
-                    yield Picture(numbers[i], pixels, size, path, box)
+                    yield Picture(numbers[i], size, path, pixels, box)
 
         prepared = crop_faces(pictures(), recipe, self.origin, self.start)
         prepared.skipped = skipped
