@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -96,6 +96,43 @@ def threshold_at_far(impostor_scores: np.ndarray, far: float) -> float:
         )
     place = int(np.clip(far * (count + 1) + 1e-9, 1, count))
     return float(np.sort(impostor_scores)[-place])
+
+
+def calibrate_on_pairs(
+    model: Any,
+    sets: Sets,
+    pairs: np.ndarray,
+    same: np.ndarray,
+    groups: np.ndarray,
+    *,
+    far: float | None,
+    sild: bool,
+) -> None:
+    """Set one threshold from a protocol's pairs: at `far`, or else for the best accuracy."""
+    extras = {}
+    if sild:
+        signatures = model.signatures(sets)
+        scores = cross_fitted_scores(signatures, pairs, same, groups)
+        metric = Sild.fit(signatures, pairs, same)
+        extras = {"sild_mean": metric.mean, "sild_projection": metric.projection}
+    else:
+        scores = finite(model.score_pairs(sets, pairs))
+    level = balanced_threshold(scores, same) if far is None else threshold_at_far(scores[~same], far)
+    found = {"threshold": level, "far": far, "pairs": len(pairs)}
+    model.fitted_ = model.fitted | extras | {"verification": found}
+
+
+def threshold_of(model: Any) -> float:
+    """The threshold that `calibrate_on_pairs` set."""
+    return float(model.fitted["verification"]["threshold"])
+
+
+def finite(scores: np.ndarray) -> np.ndarray:
+    """Minus infinity is a fair score for "not this subject"; NaN would win or lose at random."""
+    values = np.asarray(scores, np.float64)
+    if np.isnan(values).any():
+        raise FloatingPointError("The method gave NaN scores.")
+    return np.nan_to_num(values)
 
 
 def verify(model: Any, sets: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray | None]:

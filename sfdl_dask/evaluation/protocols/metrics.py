@@ -5,14 +5,6 @@ import numpy as np
 FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001)
 
 
-def finite(scores: np.ndarray) -> np.ndarray:
-    """Minus infinity is a fair score for "not this subject"; NaN would win or lose at random."""
-    values = np.asarray(scores, np.float64)
-    if np.isnan(values).any():
-        raise FloatingPointError("The method gave NaN scores.")
-    return np.nan_to_num(values)
-
-
 def ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The place, from 1, of column `truth[i]` in row i. Ties fall as in `argmax`."""
     own = scores[np.arange(len(scores)), truth][:, None]

@@ -49,34 +49,22 @@ class Verification(Trial):
         calibration = draw_pairs(sets, free[held], _CALIBRATION_PAIRS, _CALIBRATION_PAIRS, rng)
         return cls.of(sets.take(free[~held]), sets, calibration, pairs)
 
-    def calibrate(self, model: Any, far: float | None = None) -> dict[str, Any]:
-        """What `verification.verify` needs in the model: the threshold, and SILD if it scores."""
-        sets, pairs, extras = self.calibration_sets, self.calibration, {}
-        if self.scoring == "sild":
-            signatures = model.signatures(sets)
-            scores = verification.cross_fitted_scores(
-                signatures, pairs.sets, pairs.same, pairs.groups
-            )
-            metric = verification.Sild.fit(signatures, pairs.sets, pairs.same)
-            extras = {"sild_mean": metric.mean, "sild_projection": metric.projection}
-        else:
-            scores = finite(model.score_pairs(sets, pairs.sets))
-        threshold = (
-            verification.balanced_threshold(scores, pairs.same)
-            if far is None
-            else verification.threshold_at_far(scores[~pairs.same], far)
+    def calibrate(self, model: Any, far: float | None = None) -> None:
+        """Set the threshold of a model of `train`: at `far`, or else for the best accuracy."""
+        pairs, sild = self.calibration, self.scoring == "sild"
+        verification.calibrate_on_pairs(
+            model, self.calibration_sets, pairs.sets, pairs.same, pairs.groups, far=far, sild=sild
         )
-        return {**extras, "verification": {"threshold": threshold, "far": far, "pairs": len(pairs)}}
 
     def test(self, model: Any) -> Outcome:
         started = time.perf_counter()
-        model.fitted_ = model.fitted | self.calibrate(model)
+        self.calibrate(model)
         calibrating = time.perf_counter() - started
         scores, accepted = verification.verify(model, self.test_sets, self.pairs.sets)
         scores, same = finite(scores), self.pairs.same
         metrics = {
             "accuracy": float(np.mean(accepted == same)),
-            "threshold": model.fitted["verification"]["threshold"],
+            "threshold": verification.threshold_of(model),
             **roc_figures(same, scores),
         }
         probe, other = self.test_sets.names[self.pairs.sets.T]
