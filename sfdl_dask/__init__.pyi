@@ -2,13 +2,13 @@ from .data.ingest.probes import read_probes as read_probes
 from .data.ingest.run import ingest as ingest
 from .data.simulate import simulate as simulate
 from .data.store.dataset import open_sets as open_sets
+from .decisions.calibration import calibrate as calibrate
+from .decisions.calibration import calibrate_on_strangers as calibrate_on_strangers
+from .decisions.calibration import calibrate_open_set as calibrate_open_set
 from .decisions.identify import identify as identify
 from .decisions.verify import verify as verify
 from .errors import InputError as InputError
-from .evaluation.calibration import calibrate as calibrate
 from .evaluation.evaluate import evaluate as evaluate
-from .evaluation.open_set import calibrate_on_strangers as calibrate_on_strangers
-from .evaluation.open_set import calibrate_open_set as calibrate_open_set
 from .evaluation.results.dataset import open_results as open_results
 from .evaluation.results.export import to_csv as to_csv
 from .evaluation.results.summary import summarize as summarize

@@ -1,6 +1,7 @@
 """Giving a trained model thresholds, from people whom the scorer has not seen."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.data.views import evenly, thinned
 from sfdl_dask.decisions.identify import TAIL
-from sfdl_dask.decisions.verify import pairs_needed, threshold_at_far
+from sfdl_dask.decisions.pair_lists import pairs_needed, threshold_at_far
 from sfdl_dask.errors import InputError
+from sfdl_dask.methods.calibration import FixedThreshold, SteppedThresholds
 
 _PARTS, _FEWEST_SUBJECTS = 5, 4
 _FALSE_ACCEPTS = 30  # expected above the threshold, for it to be steady
@@ -68,16 +70,19 @@ def _set_thresholds(model: Any, parts: Iterable[tuple[Any, Sets]], like: Sets, f
             best.append([scorer.decision_function(thinned(strangers, c)).max(axis=1) for c in caps])
         if hasattr(scorer, "match"):
             impostors.append(_impostor_scores(scorer, strangers, caps))
-    everyone, arrays = np.concatenate(subjects), {}
-    found = {"far": far, "strangers": len(np.unique(everyone)), "frames": [*short, usual]}
+    everyone = np.concatenate(subjects)
+    found: dict[str, Any] = {
+        "far": far,
+        "strangers": len(np.unique(everyone)),
+        "frames": [*short, usual],
+    }
     if best:
         share = float(np.mean(known)) / len(model.classes_)
         found["thresholds"] = [_threshold(row, everyone, far, share) for row in np.hstack(best)]
     if impostors and (pairs := np.hstack(impostors)).shape[1] > 1:
         found["pairs"] = pairs.shape[1]
-        arrays["impostor_scores"] = -np.sort(-pairs)[:, : int(far * pairs.shape[1]) + TAIL]
-    kept = {name: value for name, value in model.fitted.items() if name != "impostor_scores"}
-    model.fitted_ = kept | arrays | {"open_set": found}
+        found["impostor_scores"] = -np.sort(-pairs)[:, : int(far * pairs.shape[1]) + TAIL]
+    model.calibration_ = replace(model.calibration_, open_set=SteppedThresholds(**found))
 
 
 def _held_out(model: Any, sets: Sets, far: float, seed: int) -> Iterator[tuple[Any, Sets]]:
@@ -170,7 +175,5 @@ def calibrate(
         clone(model).fit(train).score_pairs(held, pairs)
         for train, held, pairs in _parts(sets, far, seed)
     ])  # fmt: skip
-    found = {"threshold": threshold_at_far(scores, far), "far": far, "pairs": len(scores)}
-    model.fitted_ = model.fitted | {"verification": found}
-
-
+    found = FixedThreshold(threshold_at_far(scores, far), far, len(scores))
+    model.calibration_ = replace(model.calibration_, verification=found, sild=None)

@@ -56,17 +56,18 @@ def thresholds(model: Any, sizes: np.ndarray, gallery_size: int | None = None) -
 
     Against a gallery, each of its sets gets an equal share of the false accept rate.
     """
-    calibration = model.fitted.get("open_set", {})
+    if not (calibration := model.calibration_.open_set):
+        return None
     if gallery_size is None:
-        by_level = calibration.get("thresholds")
-    elif pairs := calibration.get("pairs"):
-        rate = calibration["far"] / gallery_size
-        by_level = [_gallery_threshold(row, pairs, rate) for row in model.fitted["impostor_scores"]]
+        by_level = calibration.thresholds
+    elif pairs := calibration.pairs:
+        rate = calibration.far / gallery_size
+        by_level = [_gallery_threshold(row, pairs, rate) for row in calibration.impostor_scores]
     else:
         by_level = None
     if by_level is None:
         return None
-    return np.array(by_level)[np.searchsorted(calibration["frames"], sizes, side="right") - 1]
+    return np.array(by_level)[np.searchsorted(calibration.frames, sizes, side="right") - 1]
 
 
 def subject_scores(model: Any, probes: Sets, gallery: Sets | None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,20 +1,15 @@
 """The trial in which some probes show strangers."""
 
 import time
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.sets import STILL, Sets, as_sets
-from sfdl_dask.data.views import evenly, thinned
-from sfdl_dask.decisions.identify import TAIL, subject_scores, thresholds
-from sfdl_dask.decisions.verify import pairs_needed
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.decisions.calibration import calibrate_open_set, check_rate
+from sfdl_dask.decisions.identify import subject_scores, thresholds
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.protocols.pairs import deal_subjects
-from sfdl_dask.evaluation.protocols.subsets import generator
 from sfdl_dask.evaluation.protocols.trials import Identification, Matching, Outcome, Trial, ranked
 
 _STRANGERS = 0.2  # of the probes' people

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
+from sfdl_dask.methods.calibration import Calibration
 from sfdl_dask.methods.stages import Stage, resolve
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, run_job
 from sfdl_dask.runtime.storage import Location
@@ -41,7 +42,8 @@ class Method(BaseEstimator):
     """
 
     name: ClassVar[str]
-    fitted_: Fitted  # the last stage's value: arrays and JSON values by name; all that is saved
+    fitted_: Fitted  # the last stage's value: arrays and JSON values by name
+    calibration_: Calibration = Calibration()
 
     @classmethod
     def paper(cls, **params: Any) -> Self:
@@ -66,7 +68,7 @@ class Method(BaseEstimator):
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         """Become the fitted model, given the value of `plan(sets)`."""
-        self.fitted_ = fitted
+        self.fitted_, self.calibration_ = fitted, Calibration()
         self.classes_ = np.unique(sets.subjects)
         self.recipe_ = sets.recipe
         return self

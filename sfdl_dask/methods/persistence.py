@@ -6,6 +6,7 @@ import numpy as np
 
 from sfdl_dask.data.store.commit import Format
 from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.calibration import Calibration
 from sfdl_dask.methods.registry import build
 from sfdl_dask.runtime.storage import Location, locate
 
@@ -23,8 +24,9 @@ def check_destination(location: Location, *, overwrite: bool) -> str | None:
 
 
 def _arrays_and_values(model: Method) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    arrays = {name: value for name, value in model.fitted.items() if isinstance(value, np.ndarray)}
-    return arrays, {name: value for name, value in model.fitted.items() if name not in arrays}
+    saved = model.fitted | model.calibration_.saved()
+    arrays = {name: value for name, value in saved.items() if isinstance(value, np.ndarray)}
+    return arrays, {name: value for name, value in saved.items() if name not in arrays}
 
 
 def save_model(model: Method, location: Location, *, overwrite: bool = False) -> None:
@@ -50,6 +52,7 @@ def load_model(location: Location) -> Any:
     params = {k: tuple(v) if isinstance(v, list) else v for k, v in record["params"].items()}
     model = build(record["method"], params=params)
     model.fitted_ = record["values"] | arrays
+    model.calibration_ = Calibration.popped(model.fitted_)
     model.classes_ = np.array(record["classes"])
     model.recipe_ = record["recipe"]
     return model

@@ -48,7 +48,7 @@ def enroll(
 ) -> None:
     """Add people to a model, or remove them, without training it again."""
     from sfdl_dask.data.ingest.probes import read_probes
-    from sfdl_dask.evaluation.open_set import calibrate_on_strangers
+    from sfdl_dask.decisions.calibration import calibrate_on_strangers
     from sfdl_dask.methods.persistence import check_destination, describe_model, load_model
     from sfdl_dask.runtime.storage import without_secrets
 
@@ -65,7 +65,7 @@ def enroll(
             remedy = " Give `sfdl identify` a --gallery." if hasattr(trained, "match") else ""
             raise InputError(f"The method {trained.name} cannot enrol people.{remedy}")
         check_destination(target, overwrite=overwrite)
-        before = set(trained.fitted)
+        before = set(trained.calibration_.saved())
         read = partial(
             read_probes, recipe=trained.recipe_, detect=detect, cropped=cropped, detector=detector
         )
@@ -82,7 +82,7 @@ def enroll(
 
     if sources:
         note(f"Enrolled {len(sets):,} set(s) of {_named(labels)}.")
-    dropped = before - set(trained.fitted)
+    dropped = before - set(trained.calibration_.saved())
     if "open_set" in dropped:
         note("The threshold for unknown people is dropped. Renew it with --far and --strangers.")
     if "verification" in dropped:

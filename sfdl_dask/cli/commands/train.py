@@ -1,5 +1,6 @@
 """`sfdl train`"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -42,7 +43,8 @@ def train(
 ) -> None:
     """Train a model on a store, or on the training sets of one fold."""
     from sfdl_dask.data.store.contents import open_store
-    from sfdl_dask.evaluation import calibration, open_set
+    from sfdl_dask.decisions import calibration
+    from sfdl_dask.decisions.pair_lists import threshold_at_far
     from sfdl_dask.evaluation.protocols.design import Design, estimator_for
     from sfdl_dask.evaluation.protocols.verification import Verification
     from sfdl_dask.methods.persistence import check_destination, describe_model
@@ -69,10 +71,12 @@ def train(
     elif hasattr(estimator, "score_pairs"):
         pair_far = far
     if isinstance(trial, Verification):
-        calibration.check_trial(estimator, trial, pair_far)
+        calibration.check_scores_pairs(estimator)
+        if pair_far is not None:
+            threshold_at_far(trial.calibration.same[~trial.calibration.same], pair_far)
         far = None  # a model for pairs is not asked who its training people are
     if far is not None:
-        open_set.check_rate(sets, far)
+        calibration.check_rate(sets, far)
     if pair_far is not None and not isinstance(trial, Verification):
         calibration.check_calibration(sets, pair_far, seed)
 
@@ -87,11 +91,11 @@ def train(
         estimator.fit(sets)
         if isinstance(trial, Verification):
             scoring = design.scoring(estimator, method.preset)
-            calibration.calibrate_on_trial(estimator, trial, far=pair_far, scoring=scoring)
+            replace(trial, scoring=scoring).calibrate(estimator, pair_far)
         elif pair_far is not None:
             calibration.calibrate(estimator, sets, far=pair_far, seed=seed)
         if far is not None:
-            open_set.calibrate_open_set(estimator, sets, far=far, seed=seed)
+            calibration.calibrate_open_set(estimator, sets, far=far, seed=seed)
         _compile_scoring(estimator, sets)
         estimator.save(model, overwrite=overwrite)
     for key in fits:

@@ -43,7 +43,7 @@ def verify(
             sides.append(side)
         scores, accepted = verification.verify(trained, join(sides), np.array([[0, 1]]))
 
-    calibration = trained.fitted.get("verification", {})
+    calibration = trained.calibration_.saved().get("verification", {})
     same = None if accepted is None else bool(accepted[0])
     if as_json:
         names = {"first": without_secrets(first), "second": without_secrets(second)}

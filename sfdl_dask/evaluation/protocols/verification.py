@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.decisions import verify as verification
+from sfdl_dask.decisions.pair_lists import calibrate_on_pairs
+from sfdl_dask.decisions.scores import finite
+from sfdl_dask.decisions.verify import verify
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.protocols.metrics import finite, roc_figures
+from sfdl_dask.evaluation.protocols.metrics import roc_figures
 from sfdl_dask.evaluation.protocols.pairs import Pairs, draw_pairs
 from sfdl_dask.evaluation.protocols.trials import Outcome, Trial, hold_out_subjects
 
@@ -52,7 +54,7 @@ class Verification(Trial):
     def calibrate(self, model: Any, far: float | None = None) -> None:
         """Set the threshold of a model of `train`: at `far`, or else for the best accuracy."""
         pairs, sild = self.calibration, self.scoring == "sild"
-        verification.calibrate_on_pairs(
+        calibrate_on_pairs(
             model, self.calibration_sets, pairs.sets, pairs.same, pairs.groups, far=far, sild=sild
         )
 
@@ -60,11 +62,11 @@ class Verification(Trial):
         started = time.perf_counter()
         self.calibrate(model)
         calibrating = time.perf_counter() - started
-        scores, accepted = verification.verify(model, self.test_sets, self.pairs.sets)
+        scores, accepted = verify(model, self.test_sets, self.pairs.sets)
         scores, same = finite(scores), self.pairs.same
         metrics = {
             "accuracy": float(np.mean(accepted == same)),
-            "threshold": verification.threshold_of(model),
+            "threshold": model.calibration_.verification.threshold,
             **roc_figures(same, scores),
         }
         probe, other = self.test_sets.names[self.pairs.sets.T]

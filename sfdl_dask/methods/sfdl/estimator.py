@@ -49,8 +49,6 @@ _PAPER: dict[str, Any] = {
     "whitening": 0.0,
     **_EQUATION_7,
 }
-# What calibration adds to a model, and what no longer holds once its people have changed.
-_OF_THE_PEOPLE = ("open_set", "impostor_scores", "sild_mean", "sild_projection")
 
 
 class SFDL(Identifier):
@@ -295,9 +293,8 @@ class SFDL(Identifier):
             raise InputError(f"This model's labels are {self.classes_.dtype}: {error}.") from error
 
     def _with_people(self, fitted: Fitted, classes: np.ndarray) -> Self:
-        stale: tuple[str, ...] = _OF_THE_PEOPLE
-        if "sild_mean" in fitted or not scoring.is_embedded(fitted):  # pairs are scored by votes
-            stale += ("verification",)
-        self.fitted_ = {name: value for name, value in fitted.items() if name not in stale}
+        by_votes = not scoring.is_embedded(fitted)
+        self.fitted_ = fitted
+        self.calibration_ = self.calibration_.with_other_people(pairs_change=by_votes)
         self.classes_ = classes
         return self

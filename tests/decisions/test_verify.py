@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,12 +8,12 @@ from hypothesis import strategies as st
 from scripted_methods import Scripted, events, people
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from sfdl_dask import SFDL, InputError, load_model
-from sfdl_dask.decisions import verify as verification
-from sfdl_dask.decisions.verify import Sild
-from sfdl_dask.evaluation.calibration import calibrate, calibrate_on_trial
+from sfdl_dask import SFDL, InputError, calibrate, load_model, verify
+from sfdl_dask.decisions import pair_lists
+from sfdl_dask.decisions.pair_lists import fit_sild, sild_scores
 from sfdl_dask.evaluation.protocols.design import Design
 from sfdl_dask.evaluation.protocols.pairs import draw_pairs
+from sfdl_dask.methods.calibration import Sild
 
 
 def noisy_signatures(seed):
@@ -28,26 +29,28 @@ def noisy_signatures(seed):
 
 def test_sild_solves_its_eigenproblem_and_ignores_nuisance():
     signatures, pairs, same = noisy_signatures(0)
-    metric = Sild.fit(signatures, pairs, same)
+    metric = fit_sild(signatures, pairs, same)
     roots = np.sign(signatures) * np.abs(signatures) ** 0.5
     outer = np.array([np.outer(d, d) for d in roots[pairs[:, 0]] - roots[pairs[:, 1]]])
     within, between, w = outer[same].mean(0), outer[~same].mean(0), metric.projection
-    ridge = verification.SHRINKAGE * np.trace(within) / 15 * np.eye(15)
+    ridge = pair_lists.SHRINKAGE * np.trace(within) / 15 * np.eye(15)
     np.testing.assert_allclose(w.T @ (within + ridge) @ w, np.eye(w.shape[1]), atol=1e-9)
     ratios = w.T @ (between + ridge) @ w
     np.testing.assert_allclose(ratios, np.diag(np.diag(ratios)), atol=1e-9)
 
     unseen, pairs, same = noisy_signatures(1)
     plain = Sild(np.zeros(15), np.eye(15))
-    learned, unlearned = (roc_auc_score(same, m.score(unseen, pairs)) for m in (metric, plain))
+    learned, unlearned = (
+        roc_auc_score(same, sild_scores(m, unseen, pairs)) for m in (metric, plain)
+    )
     assert learned > 0.8 and learned > unlearned + 0.15
 
 
 def test_a_pair_is_never_scored_by_a_metric_that_fitted_it():
     rng = np.random.default_rng(0)
     noise, pairs, same = rng.random((600, 300)), np.arange(600).reshape(-1, 2), np.arange(300) < 150
-    fitted = Sild.fit(noise, pairs, same).score(noise, pairs)
-    held_out = verification.cross_fitted_scores(noise, pairs, same, np.arange(300) % 3)
+    fitted = sild_scores(fit_sild(noise, pairs, same), noise, pairs)
+    held_out = pair_lists.cross_fitted_scores(noise, pairs, same, np.arange(300) % 3)
     assert roc_auc_score(same, fitted) > 0.9 and abs(roc_auc_score(same, held_out) - 0.5) < 0.1
 
 
@@ -55,7 +58,7 @@ def test_a_pair_is_never_scored_by_a_metric_that_fitted_it():
 def test_no_threshold_beats_the_balanced_one(seed):
     rng, same = np.random.default_rng(seed), np.arange(20) < 6
     scores = (rng.standard_normal(20) + same).round()
-    found = verification.balanced_threshold(scores, same)
+    found = pair_lists.balanced_threshold(scores, same)
     best = max(balanced_accuracy_score(same, scores > t) for t in np.unique(scores))
     assert balanced_accuracy_score(same, scores > found) == pytest.approx(best)
 
@@ -63,10 +66,10 @@ def test_no_threshold_beats_the_balanced_one(seed):
 @pytest.mark.parametrize("count", [9, 15, 100])
 def test_a_threshold_keeps_its_false_accept_rate_on_new_impostors(count):
     rng = np.random.default_rng(0)
-    rates = [1 - verification.threshold_at_far(rng.random(count), 0.1) for _ in range(2000)]
+    rates = [1 - pair_lists.threshold_at_far(rng.random(count), 0.1) for _ in range(2000)]
     assert 0.05 < np.mean(rates) < 0.105
     with pytest.raises(InputError, match="needs 9 impostor scores"):
-        verification.threshold_at_far(np.zeros(8), 0.1)
+        pair_lists.threshold_at_far(np.zeros(8), 0.1)
 
 
 def test_calibration_holds_on_strangers(tmp_path):
@@ -76,7 +79,7 @@ def test_calibration_holds_on_strangers(tmp_path):
     calibrate(model, known, far=0.05)
     assert [len(event["sets"]) for event in events(log, "centres")] == [180, 120]
     pairs = draw_pairs(strangers, np.arange(180), 500, 5000, np.random.default_rng(0))
-    _, accepted = verification.verify(model, strangers, pairs.sets)
+    _, accepted = verify(model, strangers, pairs.sets)
     assert 0.01 < accepted[~pairs.same].mean() < 0.1 < accepted[pairs.same].mean() / 2
     with pytest.raises(InputError, match="Ask for a higher rate"):
         calibrate(model, known, far=1e-6)
@@ -97,9 +100,9 @@ def test_command_line_scores_and_then_decides(sfdl, tmp_path):
     assert answer["score"] == model.score_pairs(trial.test_sets, [(0, 1)])[0]
     assert answer["same"] is None and "--pair-far" in message
 
-    calibrate_on_trial(model, trial, scoring="sild")
+    replace(trial, scoring="sild").calibrate(model)
     model.save(path, overwrite=True)
-    scores, _ = verification.verify(load_model(path), trial.test_sets, trial.pairs.sets)
+    scores, _ = verify(load_model(path), trial.test_sets, trial.pairs.sets)
     for pair, same in ((scores.argmax(), True), (scores.argmin(), False)):
         answer, _ = ask(trial.pairs.sets[pair])
         assert answer["same"] is same and answer["score"] == pytest.approx(scores[pair])
