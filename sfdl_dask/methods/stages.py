@@ -7,6 +7,7 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import digest
 from sfdl_dask.runtime.threads import one_blas_thread
+from sfdl_dask.runtime.user_code import fingerprint, is_ours
 
 
 class Stage:
@@ -27,7 +28,8 @@ class Stage:
         **params: Any,
     ) -> None:
         self.name, self.function, self.inputs, self.params = name, function, inputs, params
-        self.key: str = digest(name, version, params, [source.key for source in inputs])
+        code = version if is_ours(function) else [version, fingerprint(function)]
+        self.key: str = digest(name, code, params, [source.key for source in inputs])
 
     def run(self, *values: Any) -> Any:
         with one_blas_thread():
@@ -56,13 +58,22 @@ class Loop(Stage):
         self.key = digest(self.family, until)
 
 
-def resolve(stage: Stage | Sets, known: dict[str, Any] | None = None) -> Any:
-    """Run a stage after those that it needs, each once. `known` holds values by key."""
+def _run_here(stage: Stage, *values: Any) -> Any:
+    report("fit", 0, None, stage.name)
+    return stage.run(*values)
+
+
+def resolve(
+    stage: Stage | Sets, known: dict[str, Any] | None = None, run: Callable[..., Any] = _run_here
+) -> Any:
+    """Run a stage after those that it needs, each once. `known` holds values by key.
+
+    This is the one executor of stages. A sweep gives its own `run(stage, *inputs' values)`, which
+    may plan a task and give that in place of the value.
+    """
     if isinstance(stage, Sets):
         return stage
     known = {} if known is None else known
     if stage.key not in known:
-        values = [resolve(source, known) for source in stage.inputs]
-        report("fit", len(known), None, stage.name)
-        known[stage.key] = stage.run(*values)
+        known[stage.key] = run(stage, *[resolve(source, known, run) for source in stage.inputs])
     return known[stage.key]

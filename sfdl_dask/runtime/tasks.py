@@ -23,6 +23,7 @@ from sfdl_dask import __version__
 from sfdl_dask.runtime.cluster.checks import check_version
 from sfdl_dask.runtime.context import holding
 from sfdl_dask.runtime.threads import one_blas_thread
+from sfdl_dask.runtime.user_code import Parcel, carries_user_code
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -31,6 +32,7 @@ FAN_IN = 8
 
 _inline: ContextVar[bool] = ContextVar("inline", default=False)
 _eager: ContextVar[bool] = ContextVar("eager", default=False)
+_label: ContextVar[str] = ContextVar("label", default="")
 _prepared: "WeakSet[Client]" = WeakSet()
 
 
@@ -38,7 +40,7 @@ class Node:
     """A task's result: planned at first, and held here or on a worker once persisted."""
 
     def __init__(self, name: str, call: tuple[Callable[..., Any], tuple[Any, ...]]) -> None:
-        self.key = f"{name}-{uuid4().hex}"
+        self.key = f"{name}-{_label.get()}{uuid4().hex}"
         self.call: tuple[Callable[..., Any], tuple[Any, ...]] | None = call
         self.future: Future | None = None
         self.value: Any = None
@@ -115,6 +117,11 @@ def inline() -> AbstractContextManager[None]:
 def eagerly() -> AbstractContextManager[None]:
     """`persist_soon` puts nothing off, so that work on threads is timed where it is planned."""
     return holding(_eager, True)
+
+
+def labelled(text: str) -> AbstractContextManager[None]:
+    """The keys of tasks planned inside say what they work on. Dask still groups them by name."""
+    return holding(_label, f"{_label.get()}({text})-")
 
 
 def _runs_inline() -> bool:
@@ -241,13 +248,19 @@ def _graph(nodes: list[Node]) -> tuple[dict[str, Any], list[Node]]:
             return List([refer(item) for item in arg])
         return arg
 
+    def carried(arg: Any) -> Any:
+        referred = refer(arg)
+        may_hold_code = referred is arg and not isinstance(arg, np.ndarray)
+        return Parcel(arg) if may_hold_code and with_user_code else referred
+
+    with_user_code = carries_user_code()
     while pending:
         node = pending.pop()
         if node.key in graph or node.future is not None:
             continue
         if node.call:
             function, args = node.call
-            graph[node.key] = Task(node.key, _run, __version__, function, *map(refer, args))
+            graph[node.key] = Task(node.key, _run, __version__, *map(carried, (function, *args)))
             needed.append(node)
         else:
             graph[node.key] = DataNode(node.key, node.value)
@@ -265,8 +278,9 @@ def _aligned(value: Any) -> Any:
     return value
 
 
-def _run(version: str, function: Callable[..., Any], *args: Any) -> Any:
+def _run(version: str, *call: Any) -> Any:
     check_version(version)
+    function, *args = (part.open() if isinstance(part, Parcel) else part for part in call)
     with inline(), one_blas_thread():
         return function(*_aligned(args))
 
