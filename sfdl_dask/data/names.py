@@ -79,8 +79,10 @@ class Roll:
 
 def checked_labels(labels: Any, known: Iterable[Any] = ()) -> np.ndarray:
     """Numbers stay numbers, so that a model predicts what it was given. The rest become names."""
-    values = list(labels)
-    if (array := np.array(values)).dtype.kind in "biuf":
+    values = np.asarray(labels, object).tolist()
+    if (array := np.asarray(labels)).dtype.kind == "O":
+        array = np.array(values)
+    if array.dtype.kind in "biuf":
         return array
     roll = Roll(label for label in known if isinstance(label, str))
     return np.array([roll.admit(label, f"Label {i}") for i, label in enumerate(values)])

@@ -10,6 +10,7 @@ from typing import Any, Protocol, overload
 
 import numpy as np
 
+from sfdl_dask.data.names import checked_labels, is_gap
 from sfdl_dask.data.store.parts import StoredSet, read_stored
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
@@ -173,11 +174,6 @@ def kind_of(frame_shape: Sequence[int]) -> str:
     return "images" if len(frame_shape) > 1 else f"{frame_shape[0]} features a frame"
 
 
-def is_gap(value: object) -> bool:
-    """Whether this is None, NaN or one of pandas's missing values. The text "nan" is a name."""
-    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
-
-
 def is_colour_photo(array: np.ndarray) -> bool:
     """Whether this is (height, width, channels), and not frames three or four pixels wide."""
     return array.ndim == 3 and array.shape[2] in (3, 4) and min(array.shape[:2]) >= 16
@@ -237,7 +233,8 @@ def as_sets(sets: Any, labels: Any = None, scenario: Any = None) -> Sets:
     if not len(sets):
         raise InputError("No sets were given.")
     if labels is not None:
-        sets = replace(sets, subjects=one_for_each_set(labels, "labels", len(sets)))
+        one_for_each_set(labels, "labels", len(sets))
+        sets = replace(sets, subjects=checked_labels(labels, sets.subjects.tolist()))
     if scenario is not None:
         sets = replace(sets, scenarios=one_for_each_set(scenario, "scenario", len(sets)))
     return sets

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from sfdl_dask import InputError
 from sfdl_dask.data.names import checked_labels, name_of, spelt_as
+from sfdl_dask.evaluation.protocols.design import Design
 
 
 @pytest.mark.parametrize(
@@ -43,3 +44,18 @@ def test_a_near_spelling_is_refused_unless_a_store_has_both(other):
     with pytest.raises(InputError, match=r"Label 1: .* is nearly 'ann'"):
         checked_labels(["ann", other])
     assert checked_labels(["ann", other], known=["ann", other]).tolist() == ["ann", other]
+
+
+SETS = list(
+    np.random.default_rng(0).normal(size=(12, 4, 9)) + 3 * np.eye(9)[np.arange(12) % 3, None]
+)
+
+
+def test_evaluation_names_subjects_as_ingest_does():
+    design = Design.of(SETS, np.arange(12.0) % 4, train_subjects=[0.0, "1.0"])
+    assert set(design.trials[0].train.subjects.astype(str)) == {"0", "1"}
+
+
+def test_evaluation_points_to_sets_of_when_nobody_has_two_sets():
+    with pytest.raises(InputError, match="--sets-of N"):
+        Design.of(SETS, range(12))

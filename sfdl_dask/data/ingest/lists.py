@@ -10,7 +10,7 @@ from sfdl_dask.data.experiment import Pairs
 from sfdl_dask.data.files import as_name
 from sfdl_dask.data.ingest.matlab import load_mat
 from sfdl_dask.data.ingest.tables import Row, heading, lines, read_table, read_text
-from sfdl_dask.data.sets import is_gap
+from sfdl_dask.data.names import is_gap
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.ingest.lists import read_pairs, read_subjects
+from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.published import PUBLISHED
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.data.store.contents import open_store
@@ -70,6 +71,8 @@ class Design:
         name = PurePosixPath(url).name.removesuffix(".zarr") or "sets"
         url = url if isinstance(data, str | os.PathLike) and labels is scenario is None else ""
         sets = as_sets(sets, labels, scenario)
+        if sets.subjects.dtype.kind == "f" and not (sets.subjects % 1).any():  # 1.0 is named "1"
+            sets = replace(sets, subjects=sets.subjects.astype(np.int64))
         implied = "pairs" if pairs else "cox-s2v" if train_subjects is not None else None
         if pairs and experiment.protocol == "ytf":
             implied = "ytf"
@@ -88,10 +91,16 @@ class Design:
             raise InputError("No set has a subject. Evaluation needs labels.")
         if protocol in _WITH_PAIRS:
             given.pairs = _pair_list(given, pairs)
+        people = sets.subjects[given.labelled]
+        if given.pairs is None and len(np.unique(people)) == len(people):
+            raise InputError(
+                "Nobody has two sets or more, so nothing can be tested. To cut each person's "
+                "pictures into sets of N, ingest them with --sets-of N."
+            )
         if isinstance(train_subjects, str | os.PathLike):
-            given.train_subjects = read_subjects(train_subjects)
-        elif train_subjects is not None:
-            given.train_subjects = [str(subject) for subject in train_subjects]
+            train_subjects = read_subjects(train_subjects)
+        if train_subjects is not None:
+            given.train_subjects = spelt_as(train_subjects, sets.subjects.astype(str).tolist())
         if n_folds is not None:
             if protocol == "stored" or given.pairs is not None or train_subjects is not None:
                 raise InputError(
