@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from sfdl_dask.data.networks import hub
@@ -43,6 +44,7 @@ class Network:
 
         Call it before planning tasks: their workers then get the content from this process.
         """
+        _require_libraries()
         if self.digest not in supplies:
             supplies[self.digest] = self._find()
         return supplies[self.digest]
@@ -79,6 +81,7 @@ def find_network(name: str) -> Network:
     NetworkUnavailable
         If the file cannot be had.
     """
+    _require_libraries()
     if name in PUBLISHED:
         content = _published_content(PUBLISHED[name])
     else:
@@ -112,6 +115,14 @@ def split_options(name: str) -> tuple[str, bool, tuple[float, float] | None]:
                 "levels of black and white, such as :0..255, :0..1 or :-1..1."
             )
     return path, bgr, levels
+
+
+def _require_libraries() -> None:
+    """They are slow to import, and a process that only plans tasks needs none of them."""
+    if not all(map(find_spec, ("huggingface_hub", "onnx", "onnxruntime"))):
+        raise NetworkUnavailable(
+            'Networks need more packages. In the sfdl_dask checkout, run: pip install ".[networks]"'
+        )
 
 
 def _published_content(network: Published) -> bytes:

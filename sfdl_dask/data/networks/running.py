@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from threading import Lock
+from typing import Any
 
 import numpy as np
 
@@ -40,21 +41,26 @@ def embed(network: Network, crops: np.ndarray) -> np.ndarray:
     return runner.run(crops)
 
 
+def session_of(graph: bytes) -> Any:
+    """An ONNX Runtime session that works in the calling thread; Dask supplies the parallelism."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # errors are raised
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # unpack weights once
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
 class _Runner:
     def __init__(self, network: Network) -> None:
-        import onnxruntime
-
+        content = network.read()
         from sfdl_dask.data.networks.graphs import prepared
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # Dask supplies the parallelism
-        options.log_severity_level = 4  # errors are raised
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-        content = network.read()
         _, self.bgr, levels = split_options(network.name)
         try:
             graph, scales_itself = prepared(content)
-            self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            self.session = session_of(graph)
             self.levels = levels or ((0, 255) if scales_itself else (-1, 1))
             (self.input,) = self.session.get_inputs()
             _, *sides = (n if isinstance(n, int) else CROP_SIDE for n in self.input.shape)

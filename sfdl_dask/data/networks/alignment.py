@@ -1,0 +1,67 @@
+"""Bringing faces to the crop that face networks are trained on."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from sfdl_dask.data.networks.files import Network
+from sfdl_dask.data.networks.running import CROP_SIDE, LANDMARKS, session_of
+
+_SEARCHED, _MARGIN = 64, 32  # a crop's side as YuNet sees it, and the black around it
+_STRIDES = (8, 16, 32)
+_LEAST_SCORE = 0.1  # the crop is known to be a face, so any sign of it is better than none
+
+
+def aligned(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """The 112×112 crop in which five (x, y) `landmarks` lie nearest to `LANDMARKS`.
+
+    What lies outside the image is black. Networks are used to that; repeated edges cost accuracy.
+    """
+    found, wanted = landmarks @ [1, 1j], LANDMARKS @ [1, 1j]
+    centred = found - found.mean()
+    turn = np.vdot(centred, centred) / np.vdot(centred, wanted)  # from the crop to the image
+    # Landmarks count from the centre of the first pixel, and Pillow from its corner.
+    shift = found.mean() - turn * wanted.mean() + (1 - turn) * (0.5 + 0.5j)
+    picture, step = Image.fromarray(image), max(1, int(abs(turn)))
+    if step > 1:  # or the crop would alias
+        picture, turn, shift = picture.reduce(step), turn / step, shift / step
+    matrix = (turn.real, -turn.imag, shift.real, turn.imag, turn.real, shift.imag)
+    size, bilinear = (CROP_SIDE, CROP_SIDE), Image.Resampling.BILINEAR
+    return np.asarray(picture.transform(size, Image.Transform.AFFINE, matrix, bilinear))
+
+
+def aligned_crop(crop: np.ndarray, yunet: Network) -> np.ndarray:
+    """A crop of one face, aligned by its own landmarks, or left as it is if YuNet sees none."""
+    landmarks = _landmarks(crop, yunet)
+    return crop if landmarks is None else aligned(crop, landmarks)
+
+
+def _landmarks(crop: np.ndarray, yunet: Network) -> np.ndarray | None:
+    scale, side = _SEARCHED / max(crop.shape[:2]), _SEARCHED + 2 * _MARGIN
+    size = np.maximum(np.rint(scale * np.array(crop.shape[1::-1])), 1).astype(int)
+    corner, canvas = (side - size) // 2, Image.new("RGB", (side, side))
+    canvas.paste(Image.fromarray(crop).resize(tuple(size), Image.Resampling.BILINEAR), (*corner,))
+    bgr = np.asarray(canvas, np.float32).transpose(2, 0, 1)[None, ::-1]
+    names = [f"{head}_{stride}" for stride in _STRIDES for head in ("cls", "obj", "kps")]
+    outputs = iter(_detector(yunet).run(names, {"input": np.ascontiguousarray(bgr)}))
+    best, landmarks = _LEAST_SCORE, None
+    for stride, classes, objects, offsets in zip(_STRIDES, outputs, outputs, outputs, strict=True):
+        scores = np.sqrt(classes * objects).ravel()
+        if scores[cell := scores.argmax()] > best:
+            origin = divmod(cell, side // stride)[::-1]
+            best, landmarks = scores[cell], stride * (offsets[0, cell].reshape(5, 2) + origin)
+    return None if landmarks is None else (landmarks - corner + 0.5) / scale - 0.5
+
+
+@lru_cache(maxsize=1)
+def _detector(yunet: Network) -> Any:
+    """The published file fixes the size of its input, though nothing in it depends on that."""
+    import onnx
+
+    model = onnx.load_model_from_string(yunet.read())
+    del model.graph.value_info[:]
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.ClearField("shape")
+    return session_of(model.SerializeToString())
