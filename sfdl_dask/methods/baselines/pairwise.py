@@ -11,7 +11,6 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.baselines.geometries import Geometry, Summaries, Summary
 from sfdl_dask.methods.features.extraction import Features
-from sfdl_dask.methods.features.memo import rows_of
 from sfdl_dask.runtime.tasks import Node, compute, share, task
 
 _BATCH_FRAMES = 4096
@@ -41,7 +40,7 @@ class Gallery(NamedTuple):
 
 
 def _summarize(sets: Sets, features: Features, geometry: Geometry) -> list[Summary]:
-    return [geometry.summarize(rows) for rows in rows_of(sets, features, features.describe)]
+    return [geometry.summarize(rows) for rows in features.read_each(sets)]
 
 
 def summarized(sets: Sets, features: Features, geometry: Geometry) -> list[Node]:
@@ -56,9 +55,9 @@ def _summarize_training(
     sets: Sets, features: Features, geometry: Geometry, lone: np.ndarray, seed: int | None
 ) -> list[tuple[Any, Summary]]:
     found = []
-    for subject, frames in zip(sets.subjects, sets.read(), strict=True):
-        pieces = [features.describe(frames)]
-        if seed is not None and len(frames) > 1 and subject in lone:
+    for subject, rows in zip(sets.subjects, features.read_each(sets), strict=True):
+        pieces = [rows]
+        if seed is not None and len(rows) > 1 and subject in lone:
             pieces = np.array_split(np.random.default_rng(seed).permutation(pieces[0]), 2)
         found += [(subject, geometry.summarize(piece)) for piece in pieces]
     return found

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.methods.features.cache import Cache
 from sfdl_dask.methods.features.extraction import Features
+from sfdl_dask.methods.features.streaming import Cached
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.tasks import Node, persist, spread, task
 
@@ -63,15 +63,17 @@ def plan_blocks(sets: Sets, features: Features, *, fill_cache: bool = False) -> 
     """Blocks that are made, or read from a large store's cache, whenever a task needs them."""
     features.check(sets)
     frames = int(sets.sizes.sum())
-    batches = sets.batches(min(max(frames // 8 + 1, 256), block_frames(features)))
-    cache = Cache.open(sets, features) if features.costly and is_large(frames, features) else None
+    batches = sets.batches(
+        min(max(frames // 8 + 1, 16 if features.embedders else 256), block_frames(features))
+    )
+    cache = Cached.open(sets, features) if features.costly and is_large(frames, features) else None
     name = f"describe-{features.descriptor}"
     if cache and cache.writable and fill_cache:
-        filled = [task(name, Cache.fill, cache.about(batch), batch) for batch in batches]
+        filled = [task(name, cache.fill, batch) for batch in batches]
         persist(filled)
-        nodes = [task(name, Cache.read, *pair) for pair in zip(filled, batches, strict=True)]
+        nodes = [task(name, Cached.read, *pair) for pair in zip(filled, batches, strict=True)]
     else:
-        nodes = [task(name, (cache.about(b) if cache else features).read, b) for b in batches]
+        nodes = [task(name, (cache or features).read, b) for b in batches]
     return Blocks(sets, batches, nodes, features.width)
 
 

@@ -1,21 +1,33 @@
 """From frames to rows of features: the first stage of every method."""
 
+import logging
 import math
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable
+from dataclasses import InitVar, asdict, dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, kind_of
+from sfdl_dask.data.networks.files import Network, find_network, names_a_face_network
+from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable
+from sfdl_dask.data.networks.running import CROP_SIDE
+from sfdl_dask.data.sets import Sets, grey, kind_of
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.features.descriptors import CELL_WIDTHS, DESCRIPTORS
+from sfdl_dask.methods.features.embeddings import SECONDS_A_FRAME, Embedder, is_aligned
 from sfdl_dask.methods.features.memo import rows_of
 from sfdl_dask.runtime.threads import one_blas_thread
+from sfdl_dask.runtime.user_code import fingerprint, named
+
+log = logging.getLogger(__name__)
 
 LONGEST_SIDE = 1024
+_YUNET = Network("yunet", PUBLISHED["yunet"].digest)
+
+Function = Callable[[np.ndarray], Any]
 
 
 @dataclass(frozen=True)
@@ -27,27 +39,79 @@ class Features:
 
     descriptor: str
     shape: tuple[int, ...]
+    digests: tuple[str, ...] = ()  # of the networks in `descriptor`, or of a function's source
+    aligns: bool = True  # whether YuNet aligns the crops that ingest did not, for a network
+    resamples: bool = False  # whether networks too get frames of `shape`, and not as they are
+    user_function: InitVar[Function | None] = None  # keys know it by its digest alone
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, user_function: Function | None) -> None:
+        self.function: Function | None
+        object.__setattr__(self, "function", user_function)
         object.__setattr__(self, "shape", tuple(self.shape))  # JSON gives lists
+        object.__setattr__(self, "digests", tuple(self.digests))
 
     @classmethod
-    def of(cls, sets: Sets, descriptor: str, frame_size: tuple[int, int] | None) -> "Features":
+    def of(
+        cls,
+        sets: Sets,
+        descriptor: str | Function,
+        frame_size: tuple[int, int] | None,
+        *,
+        resamples: bool = False,
+    ) -> "Features":
         """Features for these sets; without `frame_size`, at the size that most frames have."""
-        descriptor = "+".join(_names(descriptor))
         usual = sets.frame_shapes.most_common(1)[0][0]
-        features = cls(descriptor, frame_size if frame_size and len(usual) == 2 else usual)
-        if features.costly and max(features.shape) > LONGEST_SIDE:
+        shape = frame_size if frame_size and len(usual) == 2 else usual
+        if callable(descriptor):
+            source = (fingerprint(descriptor),)
+            features = cls(named(descriptor), shape, source, user_function=descriptor)
+        else:
+            names = _names(descriptor)
+            sought = [name for name in names if name not in DESCRIPTORS and len(shape) == 2]
+            networks = {name: _network(name, sets.recipe) for name in sought}
+            joined = "+".join(networks[name].name if name in networks else name for name in names)
+            digests = tuple(network.digest for network in networks.values())
+            aligns = not networks or not _has_unaligned(sets) or _has_yunet()
+            features = cls(joined, shape, digests, aligns, resamples and bool(networks))
+        if features.costly and max(features.shape) > LONGEST_SIDE and len(shape) == 2:
             raise InputError(
-                f"The descriptor {descriptor!r} takes at most {LONGEST_SIDE} pixels a side; "
-                f"got {features.shape}. Set a smaller frame_size."
+                f"The descriptor {features.descriptor!r} takes at most {LONGEST_SIDE} pixels a "
+                f"side; got {features.shape}. Set a smaller frame_size."
             )
         features.check(sets)
         return features
 
     def saved(self) -> dict[str, Any]:
-        """The JSON values that a model holds, and `Features(**saved)` takes."""
-        return {"descriptor": self.descriptor, "shape": list(self.shape)}
+        """What a model holds, and `Features(**saved)` takes: JSON values, but for a function."""
+        own = {"descriptor": self.descriptor, "shape": list(self.shape)}
+        if self.digests:
+            own = asdict(self) | own | {"digests": list(self.digests)}
+        return own | {"user_function": self.function} if self.function else own
+
+    @cached_property
+    def embedders(self) -> dict[str, Embedder]:
+        """The networks in `descriptor`, by name."""
+        if self.function or not self.digests:
+            return {}
+        names = [name for name in self.names if name not in DESCRIPTORS]
+        how = _YUNET if self.aligns else None, self.shape if self.resamples else None
+        return {one.name: Embedder(one, *how) for one in map(Network, names, self.digests)}
+
+    @property
+    def names(self) -> list[str]:
+        return [self.descriptor] if self.function else _names(self.descriptor)
+
+    def parts(self) -> list["Features"]:
+        """The features of each name in "lpq+gabor". Precomputed ones are used once, as they are."""
+        if len(self.names) == 1 or len(self.shape) == 1:
+            return [self]
+        digests = dict(zip(self.embedders, self.digests, strict=True))
+        return [
+            Features(name, self.shape, (digests[name],), self.aligns, self.resamples)
+            if name in digests
+            else Features(name, self.shape)
+            for name in self.names
+        ]
 
     @property
     def width(self) -> int:
@@ -62,53 +126,138 @@ class Features:
     @property
     def costly(self) -> bool:
         """Whether describing a frame takes longer than reading its row from a cache."""
-        return len(self.shape) == 2 and self.descriptor != "pixels"
+        return bool(self.digests) or (len(self.shape) == 2 and self.descriptor != "pixels")
+
+    @property
+    def seconds_a_frame(self) -> float:
+        """What the networks take, beside which the other descriptors take nothing."""
+        return SECONDS_A_FRAME * len(self.embedders)
 
     def check(self, sets: Sets) -> None:
-        """Refuse sets that cannot be described in this way, without reading them."""
+        """Refuse sets that cannot be described in this way, without reading them.
+
+        Networks are found here, before tasks are planned, so that they reach the workers.
+        """
         for shape in sets.frame_shapes:
             if shape != self.shape and not len(shape) == len(self.shape) == 2:
                 name = sets.names[[source.shape[1:] for source in sets.sources].index(shape)]
                 raise InputError(
                     f"Set {name} holds {kind_of(shape)}; expected {kind_of(self.shape)}."
                 )
+        for embedder in self.embedders.values():
+            embedder.network.read()
+            if embedder.aligner and _has_unaligned(sets):
+                embedder.aligner.read()
 
     def describe(self, frames: np.ndarray) -> np.ndarray:
         """One float32 row of unit length for each frame."""
-        if frames.ndim == 2:
+        if frames.ndim == 2 and not self.function:
             return unit_rows(frames.astype(np.float64))
-        height, width = self.shape
-        resized = resize(frames, (height, width))
-        rows = [unit_rows(DESCRIPTORS[name](resized)) for name in self.descriptor.split("+")]
-        return rows[0] if len(rows) == 1 else unit_rows(np.hstack(rows))
+        return _side_by_side([self._describe(name, frames) for name in self.names])
+
+    def _describe(self, name: str, frames: np.ndarray) -> np.ndarray:
+        if name in self.embedders:
+            return self.embedders[name].describe(frames, {})
+        if len(self.shape) == 2:
+            frames = resize(grey(frames), (self.shape[0], self.shape[1]))
+        if self.function:
+            return _checked_rows(self.function(frames.copy()), len(frames), name)
+        return DESCRIPTORS[name](frames)
 
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
+        if self.embedders:
+            return _side_by_side([part.read_unscaled(sets) for part in self.parts()])
         return np.concatenate(rows_of(sets, self, self.describe))
 
+    def read_each(self, sets: Sets) -> list[np.ndarray]:
+        """`read`, cut into each set's rows."""
+        return np.split(self.read(sets), np.cumsum(sets.sizes)[:-1])
 
-def features_of(method: Any, sets: Sets) -> Features:
-    """By the method's `descriptor` and `frame_size`."""
-    return Features.of(sets, method.descriptor, check.size("frame_size", method.frame_size))
+    def read_unscaled(self, sets: Sets) -> np.ndarray:
+        """`read`, but a network's rows keep their lengths, which follow the faces' quality."""
+        if embedder := self.embedders.get(self.descriptor):
+            return np.concatenate(embedder.read(sets))
+        return self.read(sets)
+
+
+def features_of(method: Any, sets: Sets, default: str = "pixels") -> Features:
+    """By the method's `descriptor` and `frame_size`.
+
+    The descriptor None is the network that the sets were made for, or else `default`. A method's
+    own default `frame_size` was chosen for other descriptors, so networks are spared it.
+    """
+    descriptor = method.descriptor
+    if descriptor is None:
+        descriptor = sets.recipe.get("network") or default
+    size = check.size("frame_size", method.frame_size)
+    usual = getattr(type(method), "frame_size", None)
+    return Features.of(sets, descriptor, size, resamples=size not in (None, usual))
 
 
 def fused_features(sets: Sets, names: str, frame_size: tuple[int, int] | None) -> list[Features]:
-    """The features of each name in "lpq+gabor". Precomputed features are used once, as they are."""
-    features = [Features.of(sets, name, frame_size) for name in _names(names)]
-    return features if len(features[0].shape) == 2 else features[:1]
+    return Features.of(sets, names, frame_size).parts()
 
 
 def _names(descriptor: str) -> list[str]:
-    names = dict.fromkeys(name.strip() for name in str(descriptor).split("+"))
-    for name in names:
-        if name not in DESCRIPTORS:
-            raise unknown("descriptor", name, DESCRIPTORS)
+    """Each name once. A piece that is no name begins a path with "+" in it."""
+    names, pieces = {}, []
+    for piece in str(descriptor).split("+"):
+        pieces.append(piece)
+        name = "+".join(pieces).strip()
+        if name in DESCRIPTORS or names_a_face_network(name):
+            names[name], pieces = True, []
+    if pieces:
+        raise unknown("descriptor", pieces[0].strip(), [*DESCRIPTORS, "sface", "FILE.onnx"])
     return list(names)
+
+
+def _network(name: str, recipe: dict[str, Any]) -> Network:
+    """The network that a store was made with is known by its digest, wherever its file is now."""
+    if name == recipe.get("network") and recipe.get("network_digest"):
+        return Network(name, recipe["network_digest"])
+    return find_network(name)
+
+
+def _has_unaligned(sets: Sets) -> bool:
+    return not sets.recipe.get("network") and not all(is_aligned(s, {}) for s in sets.frame_shapes)
+
+
+def _has_yunet() -> bool:
+    try:
+        find_network("yunet")
+    except NetworkUnavailable as error:
+        _warn_once(f"Crops are resized for the network, but not aligned. {error}")
+        return False
+    return True
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    rows = list(map(unit_rows, parts))
+    return rows[0] if len(rows) == 1 else unit_rows(np.hstack(rows))
+
+
+def _checked_rows(result: Any, frames: int, name: str) -> np.ndarray:
+    rows = np.asarray(result)
+    if rows.dtype.kind not in "biuf" or rows.ndim < 2 or len(rows) != frames or not rows.size:
+        raise InputError(
+            f"The descriptor {name} must return a row of numbers for each frame. Given {frames} "
+            f"frame(s), it returned {rows.dtype} of shape {rows.shape}."
+        )
+    if not np.isfinite(rows).all():
+        raise InputError(f"The descriptor {name} returned NaN or infinite values.")
+    return rows.reshape(frames, -1).astype(np.float64)
 
 
 @cache
 def sample_row(features: Features) -> np.ndarray:
     """The row of one fixed image. It changes if the descriptor's arithmetic does."""
-    image = np.random.default_rng(0).integers(0, 256, (1, *features.shape), np.uint8)
+    shape = (CROP_SIDE, CROP_SIDE) if features.embedders else features.shape
+    image = np.random.default_rng(0).integers(0, 256, (1, *shape), np.uint8)
     with one_blas_thread():
         return features.describe(image)[0]

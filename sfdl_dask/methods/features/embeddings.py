@@ -1,0 +1,150 @@
+"""A face network's embeddings of sets. They cost so much that no frame is embedded twice.
+
+A process remembers them by each frame's content. Those of a store are cached as well, in one array
+for each whole set, with NaN for the frames that nobody has asked for yet.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from threading import Lock
+from weakref import WeakValueDictionary
+
+import locket
+import numpy as np
+
+from sfdl_dask.data.networks.alignment import aligned_crop
+from sfdl_dask.data.networks.files import Network, split_options
+from sfdl_dask.data.networks.running import CROP_SIDE, embed
+from sfdl_dask.data.sets import Sets, Source
+from sfdl_dask.data.store.parts import StoredSet
+from sfdl_dask.data.views import SomeFrames
+from sfdl_dask.kernels.images import resize
+from sfdl_dask.methods.features.cache import Cache, cache_setting
+from sfdl_dask.runtime.storage import array_digest, digest
+
+SECONDS_A_FRAME = 0.015
+_VERSION = 1  # raise it when the arithmetic changes
+_MOST_REMEMBERED = 100_000
+
+_remembered: dict[tuple[str, str], np.ndarray] = {}
+_locks: "WeakValueDictionary[str, Lock]" = WeakValueDictionary()
+_bookkeeping = Lock()
+
+
+def is_aligned(shape: tuple[int, ...], recipe: dict) -> bool:
+    """Whether frames of this shape, with any channels, are the crops that networks expect."""
+    return shape[:2] == (CROP_SIDE, CROP_SIDE) or (len(shape) == 3 and bool(recipe.get("network")))
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """`aligner` is the YuNet for unaligned crops. Frames are first resampled to `size`, if any."""
+
+    network: Network
+    aligner: Network | None
+    size: tuple[int, ...] | None
+    setting: str = field(default_factory=cache_setting)  # read where the tasks are planned
+
+    def describe(self, frames: np.ndarray, recipe: dict) -> np.ndarray:
+        """The network's own output for each frame."""
+        key, aligner = self._key(recipe), not is_aligned(frames.shape[1:], recipe) and self.aligner
+        keys = [(key, array_digest(frame)) for frame in frames]
+        rows = {key: _remembered.get(key) for key in keys}
+        for key, frame in zip(keys, frames, strict=True):
+            if rows[key] is None:
+                crop = self._resampled(_as_bytes(frame))
+                crop = aligned_crop(crop, aligner) if aligner else crop
+                rows[key] = _remembered[key] = embed(self.network, crop[None])[0]
+        if len(_remembered) > _MOST_REMEMBERED:
+            _remembered.clear()
+        return np.array([rows[key] for key in keys])
+
+    def read(self, sets: Sets) -> list[np.ndarray]:
+        """`describe` of each set. Sets that another task is embedding wait until the last."""
+        wholes, key = list(map(_whole, sets.sources)), self._key(sets.recipe)
+        name, found = split_options(self.network.name)[0].rpartition("/")[2], {}
+        stores = {whole.part.store for whole, _ in wholes if isinstance(whole, StoredSet)}
+        caches = {store: Cache.open(self.setting, store, name, key) for store in stores}
+        for wait in (False, True):
+            for i in sorted(set(range(len(sets))) - found.keys()):
+                whole, chosen = wholes[i]
+                if isinstance(whole, StoredSet) and (cache := caches[whole.part.store]):
+                    rows = self._cached(cache, whole, chosen, sets.recipe, wait)
+                else:
+                    with _claimed(sets.digests[i], wait) as mine:
+                        rows = self.describe(sets.sources[i].read(), sets.recipe) if mine else None
+                if rows is not None:
+                    found[i] = rows
+        for cache in filter(None, caches.values()):
+            cache.prune()
+        return [found[i] for i in range(len(sets))]
+
+    def _cached(
+        self, cache: Cache, whole: StoredSet, chosen: np.ndarray, recipe: dict, wait: bool
+    ) -> np.ndarray | None:
+        if not len(_lacking(rows := cache.get(whole.digest), chosen)):
+            return None if rows is None else rows[chosen]
+        with _claimed(whole.digest, wait, cache) as mine:
+            if not mine:
+                return None
+            if len(lacking := _lacking(rows := cache.get(whole.digest), chosen)):
+                new = self.describe(whole.read()[lacking], recipe)
+                if rows is None:
+                    rows = np.full((whole.size, new.shape[1]), np.nan, np.float32)
+                rows[lacking] = new
+                cache.put(whole.digest, rows)
+        return None if rows is None else rows[chosen]
+
+    def _key(self, recipe: dict) -> str:
+        options, by_ingest = split_options(self.network.name)[1:], bool(recipe.get("network"))
+        return digest(_VERSION, self.network.digest, options, self.aligner, self.size, by_ingest)
+
+    def _resampled(self, frame: np.ndarray) -> np.ndarray:
+        if self.size is None:
+            return frame
+        planes = resize(np.atleast_3d(frame).transpose(2, 0, 1), (self.size[0], self.size[1]))
+        return planes.transpose(1, 2, 0) if frame.ndim == 3 else planes[0]
+
+
+def _whole(source: Source) -> tuple[Source, np.ndarray]:
+    """The set of which this is a view, and the positions of the view's frames in it."""
+    if not isinstance(source, SomeFrames):
+        return source, np.arange(source.shape[0])
+    whole, chosen = _whole(source.source)
+    return whole, chosen[source.frames]
+
+
+def _lacking(rows: np.ndarray | None, chosen: np.ndarray) -> np.ndarray:
+    return chosen if rows is None else chosen[np.isnan(rows[chosen, 0])]
+
+
+@contextmanager
+def _claimed(key: str, wait: bool, cache: Cache | None = None) -> Iterator[bool]:
+    """Whether no other thread, nor any process that shares the cache, is embedding this set."""
+    with _bookkeeping:
+        among_threads = _locks.setdefault(key, Lock())
+    with ExitStack() as held:
+        if mine := among_threads.acquire(wait):
+            held.callback(among_threads.release)
+        if mine and cache:
+            path = cache.folder / f"{key}.lock"
+            try:
+                with suppress(OSError):  # without locks, work is only done twice
+                    held.enter_context(locket.lock_file(str(path), timeout=None if wait else 0))
+                    held.callback(path.unlink, missing_ok=True)
+            except locket.LockError:
+                mine = False
+        yield mine
+
+
+def _as_bytes(frame: np.ndarray) -> np.ndarray:
+    """Levels from 0 to 255, whether they came so, from 0 to 1, or on some other scale."""
+    if frame.dtype == np.uint8:
+        return frame
+    levels = frame.astype(np.float64)
+    levels -= min(levels.min(), 0)
+    white = 1 if levels.max() <= 1 else max(levels.max(), 255)
+    if frame.min() < 0:
+        white = levels.max() or 1
+    return np.rint(levels * (255 / white)).astype(np.uint8)
