@@ -48,8 +48,11 @@ class Embedder:
 
     def describe(self, frames: np.ndarray, recipe: dict) -> np.ndarray:
         """The network's own output for each frame."""
-        key, aligner = self._key(recipe), not is_aligned(frames.shape[1:], recipe) and self.aligner
-        keys = [(key, array_digest(frame)) for frame in frames]
+        route, aligner = (
+            self._key(recipe),
+            not is_aligned(frames.shape[1:], recipe) and self.aligner,
+        )
+        keys = [(route, array_digest(frame)) for frame in frames]
         rows = {key: _remembered.get(key) for key in keys}
         for key, frame in zip(keys, frames, strict=True):
             if rows[key] is None:
@@ -63,7 +66,8 @@ class Embedder:
     def read(self, sets: Sets) -> list[np.ndarray]:
         """`describe` of each set. Sets that another task is embedding wait until the last."""
         wholes, key = list(map(_whole, sets.sources)), self._key(sets.recipe)
-        name, found = split_options(self.network.name)[0].rpartition("/")[2], {}
+        name = split_options(self.network.name)[0].rpartition("/")[2]
+        found: dict[int, np.ndarray] = {}
         stores = {whole.part.store for whole, _ in wholes if isinstance(whole, StoredSet)}
         caches = {store: Cache.open(self.setting, store, name, key) for store in stores}
         for wait in (False, True):
