@@ -1,5 +1,7 @@
 from .data.ingest.probes import read_probes as read_probes
 from .data.ingest.run import ingest as ingest
+from .data.sets import Sets as Sets
+from .data.sets import as_sets as as_sets
 from .data.simulate import simulate as simulate
 from .data.store.dataset import open_sets as open_sets
 from .decisions.calibration import calibrate as calibrate
@@ -13,10 +15,13 @@ from .evaluation.results.dataset import open_results as open_results
 from .evaluation.results.export import to_csv as to_csv
 from .evaluation.results.summary import summarize as summarize
 from .evaluation.sweep import sweep as sweep
+from .methods.base import Identifier as Identifier
+from .methods.base import Method as Method
 from .methods.lasso import sparse_code as sparse_code
-from .methods.persistence import load_model as load_model
+from .methods.registry import load_model as load_model
 from .methods.sda.estimator import SDA as SDA
 from .methods.sfdl.estimator import SFDL as SFDL
+from .methods.stages import Stage as Stage
 from .report.write import write_report as write_report
 from .runtime.checkpoints import checkpointing as checkpointing
 from .runtime.cluster import connect as connect

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from sfdl_dask.data.sets import as_sets
-from sfdl_dask.methods import parameters, registry
+from sfdl_dask.methods import registry
 from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.tasks import compute, task
+from sfdl_dask.validation import Number, checked
 
 
 def register(monkeypatch):
@@ -75,7 +76,7 @@ class Scripted(Identifier):
 
     def stages(self, sets):
         start = Stage("centres", _centres, sets, log=self.log)
-        pull = parameters.number("pull", self.pull)
+        pull = checked(Number, self.pull, "pull")
         loop = Loop("iterate", _iterate, start, log=self.log, pull=pull, until=self.max_iter)
         return Stage("model", _model, loop, log=self.log, trouble=self.trouble)
 

@@ -1,20 +1,26 @@
-"""What every method has in common."""
+"""What every method has in common. docs/own-methods.md shows how to write one."""
 
 import math
 from collections.abc import Callable
+from copy import copy
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeGuard, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
+from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.calibration import Calibration
+from sfdl_dask.methods.persistence import SavedModel, write_model
 from sfdl_dask.methods.stages import Stage, resolve
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, run_job
 from sfdl_dask.runtime.storage import Location
+from sfdl_dask.validation import checked
 
 Fitted = dict[str, Any]
 Call = TypeVar("Call", bound=Callable[..., Any])
@@ -35,36 +41,91 @@ def also_named(**names: str) -> Callable[[Call], Call]:
 
 
 class Method(BaseEstimator):
-    """An estimator whose fit is a chain of stages.
+    """An estimator whose fit is a chain of stages, which sweeps share and clusters spread.
 
-    Subclasses define `stages`, and those that they can serve of `decision_function(probes)`,
+    A subclass defines `stages`, and those that it can serve of `decision_function(probes)`,
     `match(gallery, probes)` and `score_pairs(sets, pairs)`. Higher always means closer.
+
+    Attributes
+    ----------
+    name : str
+        What tables call the method: "module:Class", unless the class sets another.
+    fitted_ : dict
+        The value of the last stage.
+    classes_ : ndarray
+        The trained subjects, sorted.
+    recipe_ : dict
+        How the training frames were prepared, for `read_probes`.
     """
 
     name: ClassVar[str]
-    fitted_: Fitted  # the last stage's value: arrays and JSON values by name
+    fitted_: Fitted  # arrays and JSON values by name
     calibration_: Calibration = Calibration()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.name = vars(cls).get("name", f"{cls.__module__}:{cls.__qualname__}")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
 
     @classmethod
     def paper(cls, **params: Any) -> Self:
-        """The published configuration, with `params` changed."""
+        """The published configuration.
+
+        Parameters
+        ----------
+        **params
+            Any of the class's parameters, in place of the published values.
+        """
         return cls(**params)
 
     def stages(self, sets: Sets) -> Stage:
-        """Check the parameters and return the last stage. Reads no frame."""
-        raise NotImplementedError
+        """The hook that subclasses define: say how to fit, and read no frame.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Stage
+            The last stage. Its value becomes `fitted_`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define stages(sets), or fit.")
+
+    def cost(self, sets: Sets) -> Cost:
+        """A hook: what a fit will need. By default, a few passes and one Gram matrix.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Cost
+            Seconds on one core, and bytes. A short fit runs as one task; a long one is spread.
+        """
+        values = sum(math.prod(source.shape) for source in sets.sources)
+        return Cost(4000 * values / OPERATIONS_A_SECOND, 4 * min(values, 1e8))
 
     def plan(self, sets: Sets) -> Stage:
-        """The stages that would fit these labelled sets."""
+        """`stages(sets)`, after checking the sets and the parameters."""
         subjects = set(sets.labelled().subjects.tolist())
         if len(subjects) < 2:
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
-        return self.stages(sets)
+        return self._checked().stages(sets)
 
-    def cost(self, sets: Sets) -> Cost:
-        """What a fit is predicted to need. By default, a few passes and one Gram matrix."""
-        values = sum(math.prod(source.shape) for source in sets.sources)
-        return Cost(4000 * values / OPERATIONS_A_SECOND, 4 * min(values, 1e8))
+    def _checked(self) -> Self:
+        """A copy whose parameters have the types that the nearest built-in class declares."""
+        ours, own = next(filter(is_built_in, type(self).__mro__)), copy(self)
+        for field in fields(ours) if is_dataclass(ours) else ():
+            setattr(own, field.name, checked(field.type, getattr(self, field.name), field.name))
+        return own
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         """Become the fitted model, given the value of `plan(sets)`."""
@@ -75,22 +136,71 @@ class Method(BaseEstimator):
 
     @also_named(sets="X", labels="y")
     def fit(self, X: Any, y: Any = None, *, scenario: Any = None) -> Self:
-        """Train on a Dataset from `open_sets`, or on a list of arrays with a label for each."""
+        """Train, on the current Dask client or else on this machine's threads.
+
+        Parameters
+        ----------
+        X : Dataset, path or sequence of arrays
+            The training sets. The keyword `sets` means the same.
+        y : array-like, optional
+            Each set's subject, in place of a store's own. The keyword `labels` means the same.
+        scenario : array-like, optional
+            Each set's scenario: "still" for a photo, and any other name for a kind of video.
+
+        Returns
+        -------
+        self
+        """
         training = as_sets(X, y, scenario)
         plan = self.plan(training)
         return self.adopt(run_job(self.cost(training), resolve, plan), training)
 
     @property
     def fitted(self) -> Fitted:
-        if not hasattr(self, "fitted_"):
+        """`fitted_`, or scikit-learn's `NotFittedError`."""
+        if "fitted_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.fitted_
 
-    def save(self, location: Location, *, overwrite: bool = False) -> None:
-        """Write the model, with its parameters and preprocessing, as Zarr."""
-        from sfdl_dask.methods.persistence import save_model
+    def saved(self) -> SavedModel:
+        """All that a model's files hold."""
+        params, values = self.get_params(), self.fitted | self.calibration_.saved()
+        if isinstance(params.get("random_state"), np.random.RandomState):
+            params["random_state"] = None  # its draws are spent, and only a pickle could hold it
+        return SavedModel(self.name, params, self.classes_, self.recipe_, values)
 
-        save_model(self, location, overwrite=overwrite)
+    def save(self, location: Location, *, overwrite: bool = False) -> None:
+        """Write the model, with its parameters and preprocessing, as Zarr for `load_model`.
+
+        Models hold no code, so one that needs a class or function of yours is refused.
+
+        Parameters
+        ----------
+        location : path or URL
+            A new place, or with `overwrite`, that of a model.
+        overwrite : bool
+            Replace the model that is there.
+        """
+        check_savable(self)
+        write_model(location, self.saved(), overwrite=overwrite)
+
+
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("sfdl_dask.")
+
+
+def check_savable(estimator: Any) -> None:
+    """Refuse what `load_model` could not give back. Call it before a long fit too."""
+    if not isinstance(estimator, Method) or not is_built_in(type(estimator)):
+        own = f"the class {type(estimator).__name__}"
+    elif functions := [name for name, value in vars(estimator).items() if callable(value)]:
+        own = f"the function given as {functions[0]}"
+    else:
+        return
+    raise InputError(
+        f"This model cannot be saved: it needs {own}, and opening a model never runs code that "
+        "its files name. Keep it with joblib.dump or pickle, where you trust the file."
+    )
 
 
 def has_staged_fit(estimator: object) -> TypeGuard[Method]:
@@ -99,23 +209,57 @@ def has_staged_fit(estimator: object) -> TypeGuard[Method]:
 
 
 class Identifier(ClassifierMixin, Method):
-    """A method that names the subjects it was trained on."""
+    """A `Method` that names the subjects it was trained on, by its `decision_function`."""
 
     def decision_function(self, probes: Any) -> np.ndarray:
-        """Scores shaped (probes, trained subjects), with columns in the order of `classes_`."""
-        raise NotImplementedError
+        """Score each probe set against each trained subject.
+
+        Parameters
+        ----------
+        probes : Dataset, path or sequence of arrays
+            The sets to name.
+
+        Returns
+        -------
+        ndarray of shape (probes, subjects)
+            Columns are in the order of `classes_`, even where there are only two.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define decision_function(probes).")
 
     @also_named(X="probes")
     def predict(self, probes: Any) -> np.ndarray:
-        """The nearest trained subject of each probe set."""
+        """Name each probe set.
+
+        Parameters
+        ----------
+        probes : Dataset, path or sequence of arrays
+            The sets to name. The keyword `X` means the same.
+
+        Returns
+        -------
+        ndarray of shape (probes,)
+            The nearest of `classes_`.
+        """
         scores = self.decision_function(probes)
         return self.classes_[scores.argmax(axis=1)]
 
     @also_named(sets="X", labels="y")
     def score(self, X: Any, y: Any = None) -> float:
-        """The share of sets that are named correctly."""
+        """Measure the accuracy.
+
+        Parameters
+        ----------
+        X : Dataset, path or sequence of arrays
+            The sets to name. The keyword `sets` means the same.
+        y : array-like, optional
+            Their true subjects, in place of a store's own. The keyword `labels` means the same.
+
+        Returns
+        -------
+        float
+            The share of sets that `predict` names correctly.
+        """
         probes = as_sets(X, y).labelled()
-        predicted, truth = self.predict(probes), probes.subjects
-        if "U" in (predicted.dtype.kind, truth.dtype.kind):  # stores hold numbers as text
-            predicted, truth = predicted.astype(str), truth.astype(str)
-        return float(np.mean(predicted == truth))
+        predicted = np.asarray(self.predict(probes)).tolist()
+        truth = spelt_as(probes.subjects.tolist(), predicted)
+        return float(np.mean([one == other for one, other in zip(predicted, truth, strict=True)]))

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array, issparse, vstack
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.sparse.coding import Effort, improve_codes
-from sfdl_dask.methods.parameters import number
 from sfdl_dask.runtime.tasks import compute, share, task
+from sfdl_dask.validation import Number, checked
 
 _EFFORT = Effort(passes=500, new_atoms=20, sweeps=50, newton=True, tol=3e-3)
 _SCALE = 1e8  # up to here, products of four values fit in float32
@@ -39,13 +39,30 @@ def _code(signals: np.ndarray, dictionary: np.ndarray, alpha: float) -> tuple[cs
 
 
 def sparse_code(Y: Any, D: Any, alpha: float) -> csr_array:
-    """For each row y of Y (n, k), the a that minimises ½‖y − aD‖² + alpha·‖a‖₁, with D (K, k).
+    """Solve the lasso for many signals: each a minimises ½‖y − aD‖² + alpha·‖a‖₁.
 
-    Returns float32 rows (n, K) that meet the optimality conditions to 0.3% of alpha, or to float32
-    rounding where that is more. SFDL's η₁ is 2·alpha.
+    Parameters
+    ----------
+    Y : array of shape (n, k)
+        A signal y in each row.
+    D : array of shape (K, k)
+        An atom in each row.
+    alpha : float
+        The penalty. SFDL's η₁ is 2·alpha.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (n, K)
+        float32 codes that meet the optimality conditions to 0.3% of alpha, or to float32
+        rounding where that is more.
+
+    Examples
+    --------
+    >>> sparse_code([[1.0, 0.1]], [[1.0, 0.0], [0.0, 1.0]], alpha=0.25).toarray().tolist()
+    [[0.75, 0.0]]
     """
     signals, dictionary = _matrix("Y", Y), _matrix("D", D)
-    alpha = number("alpha", alpha)
+    alpha = checked(Number, alpha, "alpha")
     if signals.shape[1] != dictionary.shape[1]:
         raise InputError(
             f"Y's rows have {signals.shape[1]} values, but D's have {dictionary.shape[1]}."

@@ -1,17 +1,29 @@
-"""Models as Zarr groups. docs/formats/model.md describes the format."""
+"""Models' files, as Zarr groups. docs/formats/model.md describes the format."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sfdl_dask.data.store.commit import Format
-from sfdl_dask.methods.base import Method
-from sfdl_dask.methods.calibration import Calibration
-from sfdl_dask.methods.registry import build
 from sfdl_dask.runtime.storage import Location, locate
 
-_FIELDS = ("method", "params", "classes", "recipe", "values")
-_FORMAT = Format("model", "sfdl train", pointer="generation", prefix="arrays-", fields=_FIELDS)
+
+class SavedModel(NamedTuple):
+    method: str
+    params: dict[str, Any]
+    classes: np.ndarray
+    recipe: dict[str, Any]
+    values: dict[str, Any]  # arrays and JSON values
+
+    def apart(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """The arrays, and the other values."""
+        arrays = {name: v for name, v in self.values.items() if isinstance(v, np.ndarray)}
+        return arrays, {name: v for name, v in self.values.items() if name not in arrays}
+
+
+_FORMAT = Format(
+    "model", "sfdl train", pointer="generation", prefix="arrays-", fields=SavedModel._fields
+)
 
 
 def is_model(location: Location) -> bool:
@@ -23,51 +35,30 @@ def check_destination(location: Location, *, overwrite: bool) -> str | None:
     return _FORMAT.check_destination(location, overwrite, "Replace it with --overwrite.")
 
 
-def _arrays_and_values(model: Method) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    saved = model.fitted | model.calibration_.saved()
-    arrays = {name: value for name, value in saved.items() if isinstance(value, np.ndarray)}
-    return arrays, {name: value for name, value in saved.items() if name not in arrays}
-
-
-def save_model(model: Method, location: Location, *, overwrite: bool = False) -> None:
-    arrays, values = _arrays_and_values(model)
-    params = model.get_params()
-    if isinstance(params.get("random_state"), np.random.RandomState):
-        params["random_state"] = None  # its draws are spent, and only a pickle could hold it
-    record = {
-        "method": model.name,
-        "params": params,
-        "classes": model.classes_,
-        "recipe": model.recipe_,
-        "values": values,
-    }
+def write_model(location: Location, model: SavedModel, *, overwrite: bool) -> None:
+    arrays, values = model.apart()
     replaces, url = check_destination(location, overwrite=overwrite), locate(location)
     _FORMAT.claim(url)
-    _FORMAT.commit(url, record, arrays, replaces)
+    _FORMAT.commit(url, model._asdict() | {"values": values}, arrays, replaces)
 
 
-def load_model(location: Location) -> Any:
-    """The estimator that `save` wrote. Nothing in the files is ever executed."""
+def read_model(location: Location) -> SavedModel:
     record, arrays = _FORMAT.open(location)
     params = {k: tuple(v) if isinstance(v, list) else v for k, v in record["params"].items()}
-    model = build(record["method"], params=params)
-    model.fitted_ = record["values"] | arrays
-    model.calibration_ = Calibration.popped(model.fitted_)
-    model.classes_ = np.array(record["classes"])
-    model.recipe_ = record["recipe"]
-    return model
+    classes, values = np.array(record["classes"]), record["values"] | arrays
+    return SavedModel(record["method"], params, classes, record["recipe"], values)
 
 
 def describe_model(location: Location) -> dict[str, Any]:
     """What `sfdl info` shows, after checking every array."""
-    model = load_model(location)
-    arrays, values = _arrays_and_values(model)
+    model = read_model(location)
+    arrays, values = model.apart()
     return {
         "kind": "model",
-        "method": model.name,
-        "subjects": len(model.classes_),
-        "parameters": model.get_params(),
-        "recipe": model.recipe_,
+        "method": model.method,
+        "subjects": len(model.classes),
+        "parameters": model.params,
+        "recipe": model.recipe,
         "arrays": {name: list(array.shape) for name, array in arrays.items()},
         **values,
     }

@@ -6,6 +6,9 @@ from typing import Any
 
 from sfdl_dask.errors import unknown
 from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.calibration import Calibration
+from sfdl_dask.methods.persistence import read_model
+from sfdl_dask.runtime.storage import Location
 
 METHODS = {
     "sfdl": "sfdl.estimator:SFDL",
@@ -47,3 +50,23 @@ def build(name: str, preset: str | None = None, params: Mapping[str, Any] | None
             raise unknown(f"{name} parameter", parameter, valid)
     estimator.set_params(**params)
     return estimator
+
+
+def load_model(location: Location) -> Any:
+    """Open a saved model. Nothing in its files is executed, and no module is imported by name.
+
+    Parameters
+    ----------
+    location : path or URL
+        Where `save` or `sfdl train` wrote it, in this release or an earlier one.
+
+    Returns
+    -------
+    Method
+        The fitted estimator.
+    """
+    saved = read_model(location)
+    model = build(saved.method, params=saved.params)
+    model.calibration_ = Calibration.popped(saved.values)
+    model.fitted_, model.classes_, model.recipe_ = saved.values, saved.classes, saved.recipe
+    return model

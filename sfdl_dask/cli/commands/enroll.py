@@ -49,7 +49,8 @@ def enroll(
     """Add people to a model, or remove them, without training it again."""
     from sfdl_dask.data.ingest.probes import read_probes
     from sfdl_dask.decisions.calibration import calibrate_on_strangers
-    from sfdl_dask.methods.persistence import check_destination, describe_model, load_model
+    from sfdl_dask.methods.persistence import check_destination, describe_model
+    from sfdl_dask.methods.registry import load_model
     from sfdl_dask.runtime.storage import without_secrets
 
     if not (sources or forget or strangers):

@@ -36,7 +36,7 @@ def identify(
     from sfdl_dask.data.ingest.probes import read_probes
     from sfdl_dask.data.sets import STILL
     from sfdl_dask.decisions import identify as open_set
-    from sfdl_dask.methods.persistence import load_model
+    from sfdl_dask.methods.registry import load_model
 
     trained = load_model(model)
     if gallery is None and not hasattr(trained, "decision_function"):

@@ -29,7 +29,7 @@ def verify(
     from sfdl_dask.data.ingest.probes import read_probes
     from sfdl_dask.data.sets import join
     from sfdl_dask.decisions import verify as verification
-    from sfdl_dask.methods.persistence import load_model
+    from sfdl_dask.methods.registry import load_model
     from sfdl_dask.runtime.storage import without_secrets
 
     trained, sides = load_model(model), []

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, as_sets
-from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.baselines import kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
@@ -18,19 +17,20 @@ from sfdl_dask.methods.baselines.pairwise import (
     some_pairs,
     summarized,
 )
-from sfdl_dask.methods.baselines.parameter_rules import checked, configured
 from sfdl_dask.methods.features.extraction import Features, features_of
+from sfdl_dask.methods.parameters import Descriptor, Seed, configured, paired, seed_of
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.threads import one_blas_thread
+from sfdl_dask.validation import Size
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SetMethod(Identifier):
     """Names a probe after the closest training set."""
 
-    descriptor: str = "pixels"
-    frame_size: tuple[int, int] | None = None
+    descriptor: Descriptor = "pixels"
+    frame_size: Size | None = None
 
     geometry_type: ClassVar[Any]
     learner_settings: ClassVar[tuple[str, ...]] = ()  # the parameters that `_learn` reads
@@ -58,7 +58,7 @@ class SetMethod(Identifier):
             "geometry": self._geometry(),
         }
         inputs = self._learner_inputs(sets, **settings)
-        settings |= checked(self, *self.learner_settings)
+        settings |= {name: getattr(self, name) for name in self.learner_settings}
         return Stage(self.name, self._learn, *inputs, **settings)
 
     def _learning_operations(self, sets: Sets, width: int) -> float:
@@ -100,17 +100,17 @@ class SetMethod(Identifier):
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
         """What `match` would give for each pair of positions in `sets`."""
-        return some_pairs(*check.pairs(as_sets(sets), pairs), *self._parts())
+        return some_pairs(*paired(as_sets(sets), pairs), *self._parts())
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class HalvingMethod(SetMethod):
     """Learns how a subject's sets differ, from two random halves where there is only one."""
 
-    random_state: int | None = 0
+    random_state: Seed = 0
 
     def _halving_seed(self) -> int:
-        return check.seed(self.random_state)
+        return seed_of(self.random_state)
 
 
 class KernelMethod(HalvingMethod):
@@ -148,5 +148,5 @@ class KernelMethod(HalvingMethod):
         return self._closeness(self._points(probes), self._points(gallery))
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
-        used, pairs = check.pairs(as_sets(sets), pairs)
+        used, pairs = paired(as_sets(sets), pairs)
         return -np.sqrt(kernel_learning.gated_pair_distances(self._points(used), pairs))

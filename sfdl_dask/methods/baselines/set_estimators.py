@@ -1,45 +1,46 @@
 """The image-set methods of the SFDL paper's Table 2. docs/baselines.md gives their formulas."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.baselines import covariances, geometries, kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry
 from sfdl_dask.methods.baselines.image_sets import HalvingMethod, KernelMethod, SetMethod
-from sfdl_dask.methods.baselines.parameter_rules import checked
 from sfdl_dask.methods.features.blocks import descriptor_stage
 from sfdl_dask.methods.features.pca import pca_stage
 from sfdl_dask.methods.stages import Stage
+from sfdl_dask.validation import Count, Number, Positive, Share, Whole
+
+Ratio = Annotated[Number, Field(ge=1)]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MSM(SetMethod):
     """Mutual subspace method (Yamaguchi, Fukui and Maeda, 1998): cos² of the smallest angle."""
 
-    n_components: int = 10
-    n_angles: int = 1
+    n_components: Count = 10
+    n_angles: Count = 1
 
     name = "msm"
     geometry_type = geometries.Subspaces
 
     def _geometry(self) -> Geometry:
-        rank, n_angles = checked(self, "n_components", "n_angles").values()
-        return geometries.Subspaces(rank, min(rank, n_angles))
+        return geometries.Subspaces(self.n_components, min(self.n_components, self.n_angles))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class DCC(HalvingMethod):
     """Discriminant canonical correlations (Kim, Kittler and Cipolla, 2007)."""
 
-    subspace_size: int = 10
-    pca_components: int = 150
-    n_components: int = 100
-    max_iter: int = 5
-    shrinkage: float = 1e-3
+    subspace_size: Count = 10
+    pca_components: Count = 150
+    n_components: Count = 100
+    max_iter: Whole = 5
+    shrinkage: Positive = 1e-3
 
     name = "dcc"
     geometry_type = geometries.Subspaces
@@ -47,7 +48,7 @@ class DCC(HalvingMethod):
     _learn = staticmethod(learning.learn_dcc)
 
     def _geometry(self) -> Geometry:
-        return geometries.Subspaces(check.whole("subspace_size", self.subspace_size))
+        return geometries.Subspaces(self.subspace_size)
 
     def _learning_operations(self, sets: Sets, width: int) -> float:
         return 1e3 * self.max_iter * len(sets) ** 2 * self.subspace_size**3  # an SVD for each pair
@@ -61,10 +62,10 @@ class DCC(HalvingMethod):
 class MMD(SetMethod):
     """Manifold-manifold distance (Wang, Shan, Chen and Gao, 2008): the closest two patches."""
 
-    n_neighbors: int = 12
-    nonlinearity: float = 1.1
-    energy: float = 0.95
-    variation_weight: float = 0.5
+    n_neighbors: Count = 12
+    nonlinearity: Ratio = 1.1
+    energy: Share = 0.95
+    variation_weight: Annotated[Number, Field(le=1)] = 0.5
 
     name = "mmd"
     geometry_type = geometries.Manifolds
@@ -74,12 +75,12 @@ class MMD(SetMethod):
 class MDA(SetMethod):
     """Manifold discriminant analysis (Wang and Chen, 2009): compact patches, far from rivals."""
 
-    n_neighbors: int = 12
-    nonlinearity: float = 1.1
-    n_rivals: int = 5
-    pca_components: int = 150
-    n_components: int = 70
-    shrinkage: float = 1e-3
+    n_neighbors: Count = 12
+    nonlinearity: Ratio = 1.1
+    n_rivals: Count = 5
+    pca_components: Count = 150
+    n_components: Count = 70
+    shrinkage: Positive = 1e-3
 
     name = "mda"
     geometry_type = geometries.Patches
@@ -88,7 +89,7 @@ class MDA(SetMethod):
 
     def _learner_inputs(self, sets: Sets, **settings: Any) -> list[Stage]:
         described = descriptor_stage(sets, settings["features"])
-        return [described, pca_stage(described, check.whole("pca_components", self.pca_components))]
+        return [described, pca_stage(described, self.pca_components)]
 
     def _fitted_geometry(self) -> Geometry:
         projection = self.fitted["projection"]
@@ -99,7 +100,7 @@ class MDA(SetMethod):
 class AHISD(SetMethod):
     """The distance between affine hulls (Cevikalp and Triggs, 2010)."""
 
-    energy: float = 0.95
+    energy: Share = 0.95
 
     name = "ahisd"
     geometry_type = geometries.AffineHulls
@@ -116,9 +117,9 @@ class CHISD(SetMethod):
 class SANP(SetMethod):
     """Sparse approximated nearest points (Hu, Mian and Owens, 2011)."""
 
-    energy: float = 0.95
-    sample_weight: float = 0.01
-    sparsity: float = 0.1
+    energy: Share = 0.95
+    sample_weight: Positive = 0.01
+    sparsity: Share = 0.1
 
     name = "sanp"
     geometry_type = geometries.SparseHulls
@@ -128,10 +129,10 @@ class SANP(SetMethod):
 class DFRV(SetMethod):
     """Dictionary-based face recognition from video (Chen, Patel, Phillips and Chellappa, 2012)."""
 
-    n_partitions: int = 3
-    n_atoms: int = 5
-    n_nonzero: int = 3
-    max_iter: int = 10
+    n_partitions: Count = 3
+    n_atoms: Count = 5
+    n_nonzero: Count = 3
+    max_iter: Whole = 10
 
     name = "dfrv"
     geometry_type = geometries.Dictionaries
@@ -149,8 +150,8 @@ class DFRV(SetMethod):
 class CDL(KernelMethod):
     """Covariance discriminative learning (Wang, Guo, Davis and Dai, 2012), with kernel LDA."""
 
-    ridge: float = 1e-3
-    shrinkage: float = 1e-3
+    ridge: Positive = 1e-3
+    shrinkage: Positive = 1e-3
 
     name = "cdl"
     geometry_type = covariances.LogCovariances
@@ -163,9 +164,9 @@ class CDL(KernelMethod):
 class LMKML(KernelMethod):
     """Localized multi-kernel metric learning (Lu, Wang and Moulin, 2013) on three moments."""
 
-    n_components: int = 200
-    max_iter: int = 10
-    learning_rate: float = 0.01
+    n_components: Count = 200
+    max_iter: Whole = 10
+    learning_rate: Positive = 0.01
 
     name = "lmkml"
     geometry_type = covariances.Moments

@@ -7,30 +7,30 @@ import numpy as np
 
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.baselines import embeddings
 from sfdl_dask.methods.baselines.embeddings import Criterion
 from sfdl_dask.methods.baselines.geometries import Directions
 from sfdl_dask.methods.baselines.pairwise import all_pairs, some_pairs, summarized
-from sfdl_dask.methods.baselines.parameter_rules import checked, configured
 from sfdl_dask.methods.features.blocks import descriptor_stage
 from sfdl_dask.methods.features.extraction import Features, features_of
 from sfdl_dask.methods.features.pca import pca_stage, projection_stage
+from sfdl_dask.methods.parameters import Descriptor, Pooling, configured, paired
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import in_place_if_few
+from sfdl_dask.validation import Count, Number, Positive, Size
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Embedding(Method):
     """PCA, a learned linear map, and cosines."""
 
-    descriptor: str = "pixels"
-    frame_size: tuple[int, int] | None = None
-    pca_components: int = 200
-    n_components: int = 100
-    shrinkage: float = 1e-3
-    pooling: str = "mean"
+    descriptor: Descriptor = "pixels"
+    frame_size: Size | None = None
+    pca_components: Count = 200
+    n_components: Count = 100
+    shrinkage: Positive = 1e-3
+    pooling: Pooling = "mean"
 
     criterion_type: ClassVar[type[Criterion]]
     needs_stills: ClassVar[bool] = False
@@ -49,7 +49,7 @@ class _Embedding(Method):
             )
         features, criterion = features_of(self, sets), configured(self.criterion_type, self)
         described = descriptor_stage(sets, features)
-        basis = pca_stage(described, check.whole("pca_components", self.pca_components))
+        basis = pca_stage(described, self.pca_components)
         frames = Stage("points", embeddings.gather, projection_stage(described, basis))
         return Stage(
             self.name,
@@ -58,7 +58,9 @@ class _Embedding(Method):
             basis,
             features=features,
             by_eigenvalue=criterion.by_eigenvalue,
-            **checked(self, "n_components", "shrinkage", "pooling"),
+            n_components=self.n_components,
+            shrinkage=self.shrinkage,
+            pooling=self.pooling,
         )
 
     def _parts(self, which_map: int) -> tuple[Features, Directions]:
@@ -78,7 +80,7 @@ class _Embedding(Method):
 class _OneMap(_Embedding):
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
         """What `match` would give for each pair of positions in `sets`."""
-        return some_pairs(*check.pairs(as_sets(sets), pairs), *self._parts(0))
+        return some_pairs(*paired(as_sets(sets), pairs), *self._parts(0))
 
 
 class LDA(_OneMap):
@@ -99,7 +101,7 @@ class LPP(_OneMap):
 class LFDA(_OneMap):
     """Local Fisher discriminant analysis (Sugiyama, 2007)."""
 
-    n_neighbors: int = 7
+    n_neighbors: Count = 7
 
     name = "lfda"
     criterion_type = embeddings.LocalFisher
@@ -112,8 +114,8 @@ class CDEF(_Embedding):
     `match` sends the gallery through the stills' map, and the probes through the videos' map.
     """
 
-    n_neighbors: int = 5
-    locality_weight: float = 0.1
+    n_neighbors: Count = 5
+    locality_weight: Number = 0.1
 
     name = "cdef"
     criterion_type = embeddings.Coupled
@@ -124,7 +126,7 @@ class CDEF(_Embedding):
 class PaLoLDA(_OneMap):
     """Partial and local LDA (after Huang et al., 2012): near pairs and mixed pairs weigh more."""
 
-    same_kind_weight: float = 0.1
+    same_kind_weight: Number = 0.1
 
     name = "palo-lda"
     criterion_type = embeddings.PartialLocal

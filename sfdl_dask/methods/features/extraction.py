@@ -15,12 +15,12 @@ from sfdl_dask.data.networks.running import CROP_SIDE
 from sfdl_dask.data.sets import Sets, grey, kind_of
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
-from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.features.descriptors import CELL_WIDTHS, DESCRIPTORS
 from sfdl_dask.methods.features.embeddings import SECONDS_A_FRAME, Embedder, is_aligned
 from sfdl_dask.methods.features.memo import rows_of
 from sfdl_dask.runtime.threads import one_blas_thread
 from sfdl_dask.runtime.user_code import fingerprint, named
+from sfdl_dask.validation import Size, checked
 
 log = logging.getLogger(__name__)
 
@@ -190,7 +190,7 @@ def features_of(method: Any, sets: Sets, default: str = "pixels") -> Features:
     descriptor = method.descriptor
     if descriptor is None:
         descriptor = sets.recipe.get("network") or default
-    size = check.size("frame_size", method.frame_size)
+    size = checked(Size | None, method.frame_size, "frame_size")
     usual = getattr(type(method), "frame_size", None)
     return Features.of(sets, descriptor, size, resamples=size not in (None, usual))
 

@@ -1,24 +1,26 @@
 """The SDA estimator. docs/sda.md gives the formulas and each parameter."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.features.blocks import descriptor_stage
 from sfdl_dask.methods.features.extraction import Features, fused_features
 from sfdl_dask.methods.features.pca import pca_cost, pca_stage, projection_stage
+from sfdl_dask.methods.parameters import Descriptor, Pooling
 from sfdl_dask.methods.sda import matching, solvers
 from sfdl_dask.methods.sda.model import assemble
 from sfdl_dask.methods.sda.moments import FOLDS, find_moments, paired_subjects
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, in_place_if_few
+from sfdl_dask.validation import Count, Flag, Number, Positive, Size, Whole
 
-_LARGEST_WEIGHT, _LEAST_SHRINKAGE = 1e6, 1e-5
+Weight = Annotated[Number, Field(le=1e6)]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -30,20 +32,21 @@ class SDA(Method):
     stills; every other scenario is a kind of video.
     """
 
-    descriptor: str = "mirrored-lpq+mirrored-gabor"
-    frame_size: tuple[int, int] | None = (64, 64)
-    pca_components: int = 1400
-    n_components: int | None = None
-    solver: str = "closed-form"
-    alpha: float = 0.5
-    shrinkage: float = 7e-4
-    tying: float = 5.0
-    spread_weight: float = 5.0
-    learning_rate: float = 0.5
-    max_iter: int = 50
-    per_scenario: bool = False
-    pooling: str = "mean"
-    cohort_neighbors: int = 10
+    descriptor: Descriptor = "mirrored-lpq+mirrored-gabor"
+    frame_size: Size | None = (64, 64)
+    pca_components: Count = 1400
+    n_components: Count | None = None
+    solver: Literal["closed-form", "descent"] = "closed-form"
+    alpha: Weight = 0.5
+    # With less, the map can collapse onto directions in which the frames happen not to vary.
+    shrinkage: Annotated[Weight, Field(ge=1e-5)] = 7e-4
+    tying: Weight = 5.0
+    spread_weight: Weight = 5.0
+    learning_rate: Annotated[Positive, Field(lt=2)] = 0.5  # with more, J can rise
+    max_iter: Whole = 50
+    per_scenario: Flag = False
+    pooling: Pooling = "mean"
+    cohort_neighbors: Whole = 10
 
     name = "sda"
 
@@ -61,11 +64,11 @@ class SDA(Method):
         return cls(**{**published, **params})
 
     def _features(self, sets: Sets) -> list[Features]:
-        return fused_features(sets, self.descriptor, check.size("frame_size", self.frame_size))
+        return fused_features(sets, self.descriptor, self.frame_size)
 
     def _kinds(self, sets: Sets) -> list[str]:
         """The kinds of video that get maps of their own."""
-        if not check.flag("per_scenario", self.per_scenario):
+        if not self.per_scenario:
             return []
         return sorted(set(sets.scenarios.astype(str).tolist()) - {STILL})
 
@@ -75,7 +78,7 @@ class SDA(Method):
         inputs = []
         for one in features:
             described = descriptor_stage(sets, one)
-            basis = pca_stage(described, check.whole("pca_components", self.pca_components))
+            basis = pca_stage(described, self.pca_components)
             inputs.append(basis)
             for kind, subjects in paired.items():
                 moments = Stage(
@@ -88,41 +91,20 @@ class SDA(Method):
             *inputs,
             features=features,
             kinds=kinds,
-            pooling=check.choice("pooling", self.pooling, ("mean", "closest")),
-            cohort_neighbors=check.whole("cohort_neighbors", self.cohort_neighbors, 0),
+            pooling=self.pooling,
+            cohort_neighbors=self.cohort_neighbors,
         )
 
     def _solver(self, moments: Stage, subjects: int) -> Stage:
-        kept = None if self.n_components is None else check.whole("n_components", self.n_components)
-        common: dict[str, Any] = {"alpha": self._weight("alpha"), "n_components": kept}
-        ridges: dict[str, Any] = {
-            n: self._weight(n) for n in ("shrinkage", "tying", "spread_weight")
-        }
-        if ridges["shrinkage"] < _LEAST_SHRINKAGE:
-            raise InputError(
-                f"shrinkage must be at least {_LEAST_SHRINKAGE:g}, or the map can collapse onto "
-                f"directions in which the training frames happen not to vary; got {self.shrinkage}."
-            )
-        rate = check.number("learning_rate", self.learning_rate, positive=True)
-        if rate >= 2:
-            raise InputError(f"learning_rate must be below 2, or J can rise; got {rate}.")
-        steps: dict[str, Any] = {
-            "learning_rate": rate,
-            "max_iter": check.whole("max_iter", self.max_iter, 0),
-        }
-        if check.choice("solver", self.solver, ("closed-form", "descent")) == "closed-form":
-            return Stage(
-                "closed form", solvers.in_closed_form, moments, version=2, **common | ridges
-            )
-        # Among two held-out people, a standardised cosine is ±1 whatever the map.
-        validate = subjects >= 3 * FOLDS
-        return Stage("descent", solvers.by_descent, moments, validate=validate, **common | steps)
+        def given(*names: str) -> dict[str, Any]:
+            return {name: getattr(self, name) for name in ("alpha", "n_components", *names)}
 
-    def _weight(self, name: str) -> float:
-        value = check.number(name, getattr(self, name))
-        if value > _LARGEST_WEIGHT:
-            raise InputError(f"{name} must be at most {_LARGEST_WEIGHT:g}; got {value:g}.")
-        return value
+        if self.solver == "closed-form":
+            params = given("shrinkage", "tying", "spread_weight")
+            return Stage("closed form", solvers.in_closed_form, moments, version=2, **params)
+        # Among two held-out people, a standardised cosine is ±1 whatever the map.
+        params = given("learning_rate", "max_iter") | {"validate": subjects >= 3 * FOLDS}
+        return Stage("descent", solvers.by_descent, moments, **params)
 
     def cost(self, sets: Sets) -> Cost:
         frames, maps = int(sets.sizes.sum()), 1 + len(self._kinds(sets))

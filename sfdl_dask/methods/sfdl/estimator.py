@@ -1,16 +1,16 @@
 """The `SFDL` estimator: its parameters, and the stages that they configure."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.data.views import thinned
 from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.methods import parameters as check
 from sfdl_dask.methods.base import Fitted, Identifier
 from sfdl_dask.methods.features.extraction import Features, features_of
+from sfdl_dask.methods.parameters import paired, seed_of
 from sfdl_dask.methods.sfdl import enrolment, people
 from sfdl_dask.methods.sfdl.blocks import read_blocks
 from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
@@ -32,6 +32,7 @@ from sfdl_dask.methods.sfdl.paper.voting import finish, weigh
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.threads import one_blas_thread
+from sfdl_dask.validation import Count, Flag, Number, Positive, Whole, checked
 
 _EQUATION_7 = {
     "code_sparsity": 0.05,
@@ -120,30 +121,32 @@ class SFDL(Identifier):
     def _equation_7(self) -> dict[str, Any] | None:
         """Its parameters, if it is the objective."""
         given = {name: value for name in _EQUATION_7 if (value := getattr(self, name)) is not None}
-        structured = check.flag("structured", self.structured)
+        structured = checked(Flag, self.structured, "structured")
         return _EQUATION_7 | given if given or not structured else None
 
     def _thinned(self, sets: Any) -> Sets:
         most = self.frames_per_set
-        return thinned(as_sets(sets), None if most is None else check.whole("frames_per_set", most))
+        return thinned(
+            as_sets(sets), None if most is None else checked(Count, most, "frames_per_set")
+        )
 
     def _seed(self) -> int | None:
-        random = check.choice("init", self.init, ("svd", "random")) == "random"
-        return check.seed(self.random_state) if random else None
+        random = checked(Literal["svd", "random"], self.init, "init") == "random"
+        return seed_of(self.random_state) if random else None
 
     def _loop(self, *args: Any, **params: Any) -> Loop:
-        tol, until = check.number("tol", self.tol), check.whole("max_iter", self.max_iter, 0)
+        tol, until = checked(Number, self.tol, "tol"), checked(Whole, self.max_iter, "max_iter")
         return Loop(*args, tol=tol, until=until, **params)
 
     def stages(self, sets: Sets) -> Stage:
         sets, equation = self._thinned(sets), self._equation_7()
-        features, strength = features_of(self, sets), check.number("whitening", self.whitening)
-        size = None if self.block_size is None else check.whole("block_size", self.block_size)
+        features, strength = features_of(self, sets), checked(Number, self.whitening, "whitening")
+        size = None if self.block_size is None else checked(Count, self.block_size, "block_size")
         if equation and not strength:
             frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
             return self._plan_equation_7(frames, features, equation)
 
-        size, k = size or block_size_for(sets), check.whole("n_components", self.n_components)
+        size, k = size or block_size_for(sets), checked(Count, self.n_components, "n_components")
         frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
         cells = Stage("cells", find_cells, frames, width=features.cell_width if strength else None)
         embedding = Stage(
@@ -159,7 +162,8 @@ class SFDL(Identifier):
         first = Stage(
             "margin start", margin_start.start_descent, blocks, exemplars,
             seed=self._seed(), version=3,
-            n_atoms=check.whole("n_atoms", self.n_atoms), joint=check.flag("joint", self.joint),
+            n_atoms=checked(Count, self.n_atoms, "n_atoms"),
+            joint=checked(Flag, self.joint, "joint"),
         )  # fmt: skip
         solved = self._loop("margin", descend, first, blocks)
         return Stage(
@@ -173,23 +177,23 @@ class SFDL(Identifier):
 
     def _plan_equation_7(self, blocks: Stage, features: Features, given: dict[str, Any]) -> Stage:
         objective = Objective(
-            check.number("code_sparsity", given["code_sparsity"], positive=True),
-            check.number("feature_sparsity", given["feature_sparsity"]),
-            check.number("reconstruction_weight", given["reconstruction_weight"], positive=True),
-            check.number("graph_weight", given["graph_weight"]),
+            checked(Positive, given["code_sparsity"], "code_sparsity"),
+            checked(Number, given["feature_sparsity"], "feature_sparsity"),
+            checked(Positive, given["reconstruction_weight"], "reconstruction_weight"),
+            checked(Number, given["graph_weight"], "graph_weight"),
             bool(self.structured),
         )
-        joint, seed = check.flag("joint", self.joint), self._seed()
+        joint, seed = checked(Flag, self.joint, "joint"), self._seed()
         spectrum = Stage("spectrum", find_spectrum, blocks)
-        same = check.whole("n_same_neighbors", given["n_same_neighbors"], 0)
-        other = check.whole("n_other_neighbors", given["n_other_neighbors"], 0)
+        same = checked(Whole, given["n_same_neighbors"], "n_same_neighbors")
+        other = checked(Whole, given["n_other_neighbors"], "n_other_neighbors")
         graph = Stage("graph", build_graph, blocks, spectrum, same=same, other=other)
-        k = check.whole("n_components", self.n_components)
+        k = checked(Count, self.n_components, "n_components")
         projection = Stage("projection", start_projection, spectrum, n_components=k, seed=seed)
         if not joint:
             alone = replace(objective, code_sparsity=0, graph_weight=0, structured=True)
             projection = Stage("apart", learn_apart, projection, blocks, spectrum, objective=alone)
-        n_atoms = check.whole("n_atoms", self.n_atoms)
+        n_atoms = checked(Count, self.n_atoms, "n_atoms")
         first = Stage("start", start, blocks, projection, n_atoms=n_atoms, seed=seed)
         solved = self._loop(
             "solve", solve, first, blocks, spectrum, graph, objective=objective, joint=joint
@@ -250,7 +254,7 @@ class SFDL(Identifier):
 
         In the paper's configuration, the intersection of their signatures (Eq. 17).
         """
-        used, pairs = check.pairs(as_sets(sets), pairs)
+        used, pairs = paired(as_sets(sets), pairs)
         if scoring.is_embedded(self.fitted):
             rows = scoring.directions(self.fitted, self._thinned(used))
             return np.array([np.einsum("i,i", rows[one], rows[other]) for one, other in pairs])

@@ -93,7 +93,7 @@ def mistakes(experiment: Experiment, stores: Sequence[Location]) -> list[Mistake
 
 def atoms(location: Location) -> Atoms:
     """The first subjects' atoms, mapped back to pixels by the projection's transpose."""
-    from sfdl_dask.methods.persistence import load_model
+    from sfdl_dask.methods.registry import load_model
 
     model, shown = load_model(location), without_secrets(location)
     if model.name != "sfdl":
