@@ -210,7 +210,7 @@ def test_grid_points_share_everything_before_the_solver():
         ({"solver": "eigen"}, "Unknown solver"),
         ({"learning_rate": 2}, "below 2"),
         ({"alpha": float("nan")}, "alpha must be"),
-        ({"shrinkage": 0}, "can collapse"),
+        ({"shrinkage": 0}, "shrinkage must be at least"),
         ({"tying": 1e40}, "at most"),
         ({"n_components": 0}, "n_components must be"),
         ({"pooling": "max"}, "Unknown pooling"),
