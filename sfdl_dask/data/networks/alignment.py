@@ -1,13 +1,10 @@
 """Bringing faces to the crop that face networks are trained on."""
 
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
 from PIL import Image
 
 from sfdl_dask.data.networks.files import Network
-from sfdl_dask.data.networks.running import CROP_SIDE, LANDMARKS, session_of
+from sfdl_dask.data.networks.running import CROP_SIDE, LANDMARKS, session
 
 _SEARCHED, _MARGIN = 64, 32  # a crop's side as YuNet sees it, and the black around it
 _STRIDES = (8, 16, 32)
@@ -45,7 +42,7 @@ def _landmarks(crop: np.ndarray, yunet: Network) -> np.ndarray | None:
     canvas.paste(Image.fromarray(crop).resize(tuple(size), Image.Resampling.BILINEAR), (*corner,))
     bgr = np.asarray(canvas, np.float32).transpose(2, 0, 1)[None, ::-1]
     names = [f"{head}_{stride}" for stride in _STRIDES for head in ("cls", "obj", "kps")]
-    outputs = iter(_detector(yunet).run(names, {"input": np.ascontiguousarray(bgr)}))
+    outputs = iter(session(yunet, free_size=True).run(names, {"input": np.ascontiguousarray(bgr)}))
     best, landmarks = _LEAST_SCORE, None
     for stride, classes, objects, offsets in zip(_STRIDES, outputs, outputs, outputs, strict=True):
         scores = np.sqrt(classes * objects).ravel()
@@ -53,15 +50,3 @@ def _landmarks(crop: np.ndarray, yunet: Network) -> np.ndarray | None:
             origin = divmod(cell, side // stride)[::-1]
             best, landmarks = scores[cell], stride * (offsets[0, cell].reshape(5, 2) + origin)
     return None if landmarks is None else (landmarks - corner + 0.5) / scale - 0.5
-
-
-@lru_cache(maxsize=1)
-def _detector(yunet: Network) -> Any:
-    """The published file fixes the size of its input, though nothing in it depends on that."""
-    import onnx
-
-    model = onnx.load_model_from_string(yunet.read())
-    del model.graph.value_info[:]
-    for value in (*model.graph.input, *model.graph.output):
-        value.type.tensor_type.ClearField("shape")
-    return session_of(model.SerializeToString())

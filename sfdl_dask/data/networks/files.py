@@ -119,7 +119,7 @@ def split_options(name: str) -> tuple[str, bool, tuple[float, float] | None]:
 
 def _require_libraries() -> None:
     """They are slow to import, and a process that only plans tasks needs none of them."""
-    if not all(map(find_spec, ("huggingface_hub", "onnx", "onnxruntime"))):
+    if not all(map(find_spec, ("huggingface_hub", "onnxruntime"))):
         raise NetworkUnavailable(
             'Networks need more packages. In the sfdl_dask checkout, run: pip install ".[networks]"'
         )

@@ -1,12 +1,15 @@
 """Running a face network on crops, in the calling thread."""
 
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.networks.files import Network, split_options
+from sfdl_dask.data.networks.hub import PUBLISHED
+from sfdl_dask.data.sets import grey
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.images import resize
 
@@ -20,16 +23,16 @@ LANDMARKS = np.array(
 _loading = Lock()
 
 
-def embed(network: Network, crops: np.ndarray) -> np.ndarray:
+def embed(network: Network, crops: Iterable[np.ndarray]) -> np.ndarray:
     """Describe aligned faces.
 
     Parameters
     ----------
     network : Network
         A face network, from `find_network`.
-    crops : ndarray
+    crops : ndarray, or a list of them
         Faces with their landmarks at `LANDMARKS`, and levels from 0 to 255: RGB shaped
-        (face, 112, 112, 3), or grey shaped (face, 112, 112).
+        (face, 112, 112, 3), or grey shaped (face, 112, 112). Other sizes are resampled.
 
     Returns
     -------
@@ -37,56 +40,80 @@ def embed(network: Network, crops: np.ndarray) -> np.ndarray:
         The network's own output, not scaled to unit length.
     """
     with _loading:
-        runner = _runner(network)
-    return runner.run(crops)
+        run = _runner(network)
+    return run([crop if crop.ndim == 3 else np.dstack([crop] * 3) for crop in crops])
 
 
-def session_of(graph: bytes) -> Any:
-    """An ONNX Runtime session that works in the calling thread; Dask supplies the parallelism."""
+@lru_cache(maxsize=4)
+def session(network: Network, free_size: bool = False) -> Any:
+    """An ONNX Runtime session that works in the calling thread; Dask supplies the parallelism.
+
+    With `free_size`, it takes inputs of any shape, whatever the file says.
+    """
+    content = network.read()
     import onnxruntime
+
+    from sfdl_dask.data.networks.graphs import prepared
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # errors are raised
     options.add_session_config_entry("session.disable_quant_qdq", "1")  # unpack weights once
+    graph = prepared(content, free_size=free_size)
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
-class _Runner:
+@lru_cache(maxsize=4)
+def _runner(network: Network) -> Callable[[list[np.ndarray]], np.ndarray]:
+    content = network.read()
+    from sfdl_dask.data.networks import sface
+
+    as_published = split_options(network.name)[1:] in ((False, None), (False, (0, 255)))
+    if (
+        network.digest == PUBLISHED["sface"].digest
+        and as_published
+        and sface.suits_this_processor()
+    ):
+        return partial(_at_crop_size, sface.SFace(content).run)
+    try:
+        return _AnyNetwork(network).run
+    except Exception as error:  # the libraries' errors share no other base
+        raise InputError(
+            f"{network.name} is not an ONNX network that turns one image into a vector: {error}"
+        ) from error
+
+
+def resized(crop: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A crop (y, x) or (y, x, channel) at another height and width."""
+    planes = resize(np.atleast_3d(crop).transpose(2, 0, 1), size)
+    return planes.transpose(1, 2, 0) if crop.ndim == 3 else planes[0]
+
+
+def _at_crop_size(run: Callable[[np.ndarray], np.ndarray], crops: list[np.ndarray]) -> np.ndarray:
+    return run(np.array([resized(crop, (CROP_SIDE, CROP_SIDE)) for crop in crops]))
+
+
+class _AnyNetwork:
     def __init__(self, network: Network) -> None:
-        content = network.read()
-        from sfdl_dask.data.networks.graphs import prepared
+        from sfdl_dask.data.networks.graphs import scales_its_input
 
         _, self.bgr, levels = split_options(network.name)
-        try:
-            graph, scales_itself = prepared(content)
-            self.session = session_of(graph)
-            self.levels = levels or ((0, 255) if scales_itself else (-1, 1))
-            (self.input,) = self.session.get_inputs()
-            _, *sides = (n if isinstance(n, int) else CROP_SIDE for n in self.input.shape)
-            self.channels_last = sides[0] not in (1, 3)
-            self.channels = sides.pop(2 if self.channels_last else 0)
-            self.height, self.width = sides
-            self.run(np.zeros((1, CROP_SIDE, CROP_SIDE), np.uint8))
-        except Exception as error:  # the libraries' errors share no other base
-            raise InputError(
-                f"{network.name} is not an ONNX network that turns one image into a vector: {error}"
-            ) from error
+        self.levels = levels or ((0, 255) if scales_its_input(network.read()) else (-1, 1))
+        self.session = session(network)
+        (self.input,) = self.session.get_inputs()
+        _, *sides = (n if isinstance(n, int) else CROP_SIDE for n in self.input.shape)
+        self.channels_last = sides[0] not in (1, 3)
+        self.channels = sides.pop(2 if self.channels_last else 0)
+        self.height, self.width = sides
+        self.run([np.zeros((CROP_SIDE, CROP_SIDE, 3), np.uint8)])
 
-    def run(self, crops: np.ndarray) -> np.ndarray:
+    def run(self, crops: list[np.ndarray]) -> np.ndarray:
         rows = [self.session.run(None, {self.input.name: self._fed(crop)})[0] for crop in crops]
         return np.array(rows, np.float32).reshape(len(crops), -1)
 
     def _fed(self, crop: np.ndarray) -> np.ndarray:
-        planes = crop.transpose(2, 0, 1) if crop.ndim == 3 else crop[None].repeat(3, axis=0)
-        planes = resize(planes, (self.height, self.width)).astype(np.float32)
-        if self.channels == 1:
-            planes = np.tensordot(np.array([[0.299, 0.587, 0.114]], np.float32), planes, 1)
+        image = resized(crop, (self.height, self.width)).astype(np.float32)
+        image = grey(image[None])[0, ..., None] if self.channels == 1 else image
         black, white = self.levels
-        planes = planes[:: -1 if self.bgr else 1] * np.float32((white - black) / 255) + black
-        return np.ascontiguousarray(planes.transpose(1, 2, 0) if self.channels_last else planes)[
-            None
-        ]
-
-
-_runner = lru_cache(maxsize=4)(_Runner)
+        image = image[..., :: -1 if self.bgr else 1] * np.float32((white - black) / 255) + black
+        return np.ascontiguousarray(image if self.channels_last else image.transpose(2, 0, 1))[None]

@@ -15,17 +15,16 @@ import numpy as np
 
 from sfdl_dask.data.networks.alignment import aligned_crop
 from sfdl_dask.data.networks.files import Network, split_options
-from sfdl_dask.data.networks.running import CROP_SIDE, embed
+from sfdl_dask.data.networks.running import CROP_SIDE, embed, resized
 from sfdl_dask.data.sets import Sets, Source
 from sfdl_dask.data.store.parts import StoredSet
 from sfdl_dask.data.views import SomeFrames
-from sfdl_dask.kernels.images import resize
 from sfdl_dask.methods.features.cache import Cache, cache_setting
 from sfdl_dask.runtime.storage import array_digest, digest
 
-SECONDS_A_FRAME = 0.015
+SECONDS_A_FRAME = 0.012
 _VERSION = 1  # raise it when the arithmetic changes
-_MOST_REMEMBERED = 100_000
+_MOST_REMEMBERED, _AT_ONCE = 100_000, 48
 
 _remembered: dict[tuple[str, str], np.ndarray] = {}
 _locks: "WeakValueDictionary[str, Lock]" = WeakValueDictionary()
@@ -48,17 +47,19 @@ class Embedder:
 
     def describe(self, frames: np.ndarray, recipe: dict) -> np.ndarray:
         """The network's own output for each frame."""
-        route, aligner = (
-            self._key(recipe),
-            not is_aligned(frames.shape[1:], recipe) and self.aligner,
-        )
+        route = self._key(recipe)
         keys = [(route, array_digest(frame)) for frame in frames]
         rows = {key: _remembered.get(key) for key in keys}
-        for key, frame in zip(keys, frames, strict=True):
-            if rows[key] is None:
-                crop = self._resampled(_as_bytes(frame))
-                crop = aligned_crop(crop, aligner) if aligner else crop
-                rows[key] = _remembered[key] = embed(self.network, crop[None])[0]
+        new = [
+            *{
+                key: frame for key, frame in zip(keys, frames, strict=True) if rows[key] is None
+            }.items()
+        ]
+        for first in range(0, len(new), _AT_ONCE):
+            crops = {key: self._crop(frame, recipe) for key, frame in new[first : first + _AT_ONCE]}
+            found = dict(zip(crops, embed(self.network, [*crops.values()]), strict=True))
+            rows |= found
+            _remembered.update(found)
         if len(_remembered) > _MOST_REMEMBERED:
             _remembered.clear()
         return np.array([rows[key] for key in keys])
@@ -104,11 +105,12 @@ class Embedder:
         options, by_ingest = split_options(self.network.name)[1:], bool(recipe.get("network"))
         return digest(_VERSION, self.network.digest, options, self.aligner, self.size, by_ingest)
 
-    def _resampled(self, frame: np.ndarray) -> np.ndarray:
-        if self.size is None:
-            return frame
-        planes = resize(np.atleast_3d(frame).transpose(2, 0, 1), (self.size[0], self.size[1]))
-        return planes.transpose(1, 2, 0) if frame.ndim == 3 else planes[0]
+    def _crop(self, frame: np.ndarray, recipe: dict) -> np.ndarray:
+        crop = _as_bytes(frame)
+        crop = resized(crop, (self.size[0], self.size[1])) if self.size else crop
+        if self.aligner and not is_aligned(frame.shape, recipe):
+            crop = aligned_crop(crop, self.aligner)
+        return crop
 
 
 def _whole(source: Source) -> tuple[Source, np.ndarray]:
