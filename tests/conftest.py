@@ -53,9 +53,9 @@ def _two_workers():
     # Tests that do not ask for a cluster must not find this one as their current client.
     apart, stack = Context(), ExitStack()
     client = apart.run(stack.enter_context, local_cluster(2))
-    address = client.scheduler.address
+    address, security = client.scheduler.address, client.security
     client.close()
-    yield address
+    yield address, security
     apart.run(stack.close)
 
 
@@ -64,7 +64,8 @@ def client(_two_workers):
     """The current client for one test, on two worker processes that all tests share."""
     from distributed import Client
 
-    with Client(_two_workers) as connected:
+    address, security = _two_workers
+    with Client(address, security=security) as connected:
         yield connected
 
 

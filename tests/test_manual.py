@@ -63,10 +63,9 @@ def test_the_readme_leads_from_videos_to_a_report(sfdl, capsys, tmp_path, monkey
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
-def test_examples_run_and_recognise_people(script, request, capsys, tmp_path, monkeypatch):
+def test_examples_run_and_recognise_people(script, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    args = [request.getfixturevalue("_two_workers")] if "cluster" in script.name else []
-    monkeypatch.setattr(sys, "argv", [str(script), *args])
+    monkeypatch.setattr(sys, "argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
     assert float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]) > 75
     assert not list(tmp_path.iterdir())

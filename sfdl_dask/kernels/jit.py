@@ -5,13 +5,15 @@ from typing import Any
 
 import numba
 
+from sfdl_dask.workarounds import cache_without_races
+
 Function = Callable[..., Any]
 
 
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return cache_without_races(numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Numba found no writable folder for its cache
         return numba.njit(**options)(function)
 

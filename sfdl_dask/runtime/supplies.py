@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+from sfdl_dask.runtime.cluster.checks import give_workers
+
 if TYPE_CHECKING:
     from distributed import Client
 
@@ -15,8 +17,6 @@ def deliver_supplies(client: "Client") -> None:
     from distributed import WorkerPlugin
 
     class Supply(WorkerPlugin):  # local, so that `distributed` is imported only with a cluster
-        idempotent = True
-
         def __init__(self, digest: str) -> None:
             self.name, self.content = f"sfdl-supply-{digest}", {digest: supplies[digest]}
 
@@ -25,7 +25,7 @@ def deliver_supplies(client: "Client") -> None:
 
     delivered = _delivered.setdefault(client, set())
     for digest in supplies.keys() - delivered:
-        client.register_plugin(Supply(digest))
+        give_workers(client, Supply(digest))
         delivered.add(digest)
 
 

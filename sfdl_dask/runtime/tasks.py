@@ -8,7 +8,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 from weakref import WeakSet
@@ -17,16 +18,17 @@ import dask.local
 import dask.threaded
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from sfdl_dask import __version__
 from sfdl_dask.runtime.cluster.checks import check_version
 from sfdl_dask.runtime.context import holding
+from sfdl_dask.runtime.supplies import deliver_supplies
 from sfdl_dask.runtime.threads import one_blas_thread
 from sfdl_dask.runtime.user_code import Parcel, carries_user_code
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client, Future, Worker
 
 FAN_IN = 8
 
@@ -124,19 +126,21 @@ def labelled(text: str) -> AbstractContextManager[None]:
     return holding(_label, f"{_label.get()}({text})-")
 
 
-def _runs_inline() -> bool:
-    """Inside `inline`, or inside a task that somebody else has sent to a worker."""
-    if _inline.get():
-        return True
+def _this_worker() -> "Worker | None":
+    """The worker whose task this thread is running."""
     if "distributed" not in sys.modules:
-        return False
+        return None
     from distributed import get_worker
 
     try:
-        get_worker()
+        return get_worker()
     except ValueError:
-        return False
-    return True
+        return None
+
+
+def _runs_inline() -> bool:
+    """Inside `inline`, or inside a task that somebody else has sent to a worker."""
+    return _inline.get() or _this_worker() is not None
 
 
 def current_client() -> "Client | None":
@@ -161,12 +165,14 @@ def persist(nodes: Iterable[Node]) -> None:
     planned = list(dict.fromkeys([*asked, *(node for node in needed if node.wanted)]))
     keys = [node.key for node in planned]
     if client := current_client():
+        deliver_supplies(client)
         homes = {node.key: node.home for node in needed if node.home is not None}
+        annotated = _annotated(graph, homes, client)
         with warnings.catch_warnings():
             # Arrays that the user holds in memory have to travel once, and unlike scattered
             # data, a graph outlives the workers.
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = client.get(_placed(graph, homes, client), keys, sync=False, fifo_timeout=0)
+            futures = client.get(annotated, keys, sync=False, fifo_timeout=0)
         for node, future in zip(planned, futures, strict=True):
             node.call, node.future = None, future
         return
@@ -204,33 +210,54 @@ def compute(nodes: Iterable[Node]) -> list[Any]:
     return [node.value if node.future is None else next(fetched) for node in wanted]
 
 
-def _give_up_lost_homes(client: "Client") -> None:
-    """Dask never offers a new worker a task that waits for a dead one, however loosely."""
-    from distributed import SchedulerPlugin
+def as_finished(nodes: list[Node], handle: Callable[[int, Any], None]) -> None:
+    """Run the nodes, and call `handle(index, value)` for each as it ends, one call at a time.
 
-    class Homeless(SchedulerPlugin):  # local, so that the scheduler needs none of our code
-        name, idempotent = "sfdl-homes", True
+    It empties `nodes`, so that each value is freed once it is handled. The first error is raised,
+    except that a node whose task kills its workers has Dask's `KilledWorker` as its value.
+    """
+    if not current_client():
+        lock, context = Lock(), copy_context()
 
-        async def start(self, scheduler: Any) -> None:
-            self.tasks = scheduler.tasks
+        def hand_over(index: int, value: Any) -> None:
+            with lock:
+                context.run(handle, index, value)
 
-        def transition(self, key: Any, start: Any, finish: Any, *args: Any, **kwargs: Any) -> None:
-            if finish == "no-worker" and self.tasks[key].loose_restrictions:
-                self.tasks[key].worker_restrictions = None
+        handed = [task("handle", hand_over, i, node) for i, node in enumerate(nodes)]
+        nodes.clear()
+        persist(handed)
+        return
+    from distributed import KilledWorker, as_completed
 
-    client.register_plugin(Homeless())
+    persist(nodes)
+    waiting: dict[Any, int] = {node.future: i for i, node in enumerate(nodes)}
+    nodes.clear()
+    try:
+        for future in as_completed(waiting):
+            try:
+                value = _aligned(future.result())
+            except KilledWorker as error:
+                value = error
+            handle(waiting.pop(future), value)
+            future.release()
+    finally:
+        for future in waiting:  # a traceback would keep them running
+            future.release()
 
 
-def _placed(graph: dict[str, Any], homes: dict[str, float], client: "Client") -> Any:
-    threads = client.nthreads() if homes else {}
-    slots = [address for address in sorted(threads) for _ in range(threads[address])]
-    if len(threads) < 2:
-        return graph
+def _annotated(graph: dict[str, Any], homes: dict[str, float], client: "Client") -> Any:
+    """The graph with its tasks' homes, and marked for the plugin that sees it past lost jobs."""
+    from sfdl_dask.runtime.cluster.losses import OURS, Losses
+
     if client not in _prepared:
-        _give_up_lost_homes(client)
+        client.register_plugin(Losses())
         _prepared.add(client)
-    workers = {key: [slots[int(home * len(slots))]] for key, home in homes.items()}
-    annotations = {"workers": workers.get, "allow_other_workers": True}
+    annotations: dict[str, Any] = {OURS: False}
+    threads = client.nthreads() if homes else {}
+    if len(threads) > 1:
+        slots = [address for address in sorted(threads) for _ in range(threads[address])]
+        workers = {key: [slots[int(home * len(slots))]] for key, home in homes.items()}
+        annotations |= {"workers": workers.get, "allow_other_workers": True}
     return HighLevelGraph({"tasks": MaterializedLayer(graph, annotations)}, {"tasks": set()})
 
 
@@ -263,7 +290,7 @@ def _graph(nodes: list[Node]) -> tuple[dict[str, Any], list[Node]]:
             graph[node.key] = Task(node.key, _run, __version__, *map(carried, (function, *args)))
             needed.append(node)
         else:
-            graph[node.key] = DataNode(node.key, node.value)
+            graph[node.key] = Task(node.key, _run, __version__, _identity, node.value)
     return graph, needed
 
 
@@ -280,6 +307,10 @@ def _aligned(value: Any) -> Any:
 
 def _run(version: str, *call: Any) -> Any:
     check_version(version)
+    if not _inline.get() and (worker := _this_worker()):
+        from sfdl_dask.runtime.cluster.losses import wait_if_suspect
+
+        wait_if_suspect(worker)
     function, *args = (part.open() if isinstance(part, Parcel) else part for part in call)
     with inline(), one_blas_thread():
         return function(*_aligned(args))

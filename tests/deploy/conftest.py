@@ -1,5 +1,7 @@
+import os
+
 import pytest
-from deploy_support import Host, Network
+from deploy_support import ROOT, Host, Network
 
 from sfdl_dask import simulate
 from sfdl_dask.runtime.cluster.tls import write_certificates
@@ -39,7 +41,7 @@ def here(tmp_path):
     guard.mkdir()
     (guard / "sitecustomize.py").write_text(_STAY_ON_LOOPBACK.format(record=str(record)))
     host = Host(tmp_path)
-    host.env["PYTHONPATH"] = str(guard)
+    host.env["PYTHONPATH"] = f"{guard}{os.pathsep}{ROOT}"
     yield host
     host.stop()
     assert not record.exists(), record.read_text()

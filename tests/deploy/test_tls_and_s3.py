@@ -1,17 +1,13 @@
 """`sfdl scheduler`, `sfdl worker` and --scheduler, as separate processes on loopback."""
 
 import json
-import select
 import shutil
 import signal
 import socket
 import ssl
 import stat
-import struct
 import urllib.error
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +30,6 @@ from sfdl_dask import InputError, __version__, load_model, open_results
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.runtime.cluster import connect
 from sfdl_dask.runtime.cluster.checks import ClusterError
-from sfdl_dask.runtime.cluster.tls import read_certificates
 from sfdl_dask.runtime.tasks import compute, task
 
 SMALL = ("--preset", "paper", "--set", "n_atoms=3", "--set", "max_iter=2")
@@ -206,32 +201,6 @@ def test_an_unreachable_scheduler_is_bad_input(sfdl, store, tmp_path, impatient)
 def test_a_malformed_address_is_refused(address):
     with pytest.raises(InputError, match="is like tls://"), connect(scheduler=address):
         pass
-
-
-@pytest.mark.parametrize("reset", [True, False], ids=["write after reset", "read after close"])
-def test_a_broken_connection_leaves_the_others_alone(certificates, reset):
-    security = read_certificates(certificates)
-    serving = security.get_listen_args("scheduler")["ssl_context"]
-    calling = security.get_connection_args("worker")["ssl_context"]
-
-    def connected():
-        near, far = socket.create_connection(server.getsockname()), server.accept()[0]
-        caller = pool.submit(calling.wrap_socket, near)
-        return serving.wrap_socket(far, server_side=True), caller.result()
-
-    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
-        (to_dead, dead), (to_healthy, healthy) = connected(), connected()
-    with to_dead, to_healthy, healthy:
-        if not reset:
-            dead.shutdown(socket.SHUT_RDWR)
-        dead.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        dead.close()
-        select.select([to_dead], [], [], 10)
-        with suppress(OSError):
-            assert not (to_dead.send(b"task") if reset else to_dead.recv(1))
-        to_healthy.setblocking(False)
-        with pytest.raises(ssl.SSLWantReadError):
-            to_healthy.recv(1)
 
 
 def test_no_server_starts_without_certificates(here):

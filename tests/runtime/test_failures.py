@@ -1,10 +1,8 @@
 """Training is disturbed on real processes, and must end with the undisturbed model."""
 
-import asyncio
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -103,20 +101,6 @@ def test_workers_join_and_leave(store, assert_undisturbed):
     with local_cluster(1) as client, watching(rescale):
         assert_undisturbed(SFDL.paper(**SETTINGS).fit(store))
     assert seen == [3, 1]
-
-
-def test_a_call_that_begins_as_its_peer_leaves_is_given_up(client):
-    async def call(address, dask_worker):
-        dask_worker.stream_handlers["remove-worker"](worker=address, stimulus_id="test")
-        try:
-            await asyncio.wait_for(dask_worker.rpc.connect(address), 10)
-        except OSError as error:  # a timeout is one too
-            return str(error)
-
-    with socket.socket() as gone:
-        gone.bind(("127.0.0.1", 0))
-        errors = client.run(call, f"tcp://127.0.0.1:{gone.getsockname()[1]}")
-    assert set(errors.values()) == {"Address removed."}
 
 
 def test_a_fit_that_cannot_fit_is_refused_before_it_starts():

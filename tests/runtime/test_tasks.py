@@ -4,9 +4,20 @@ from operator import mul
 
 import dask
 import numpy as np
+import pytest
 import threadpoolctl
 
-from sfdl_dask.runtime.tasks import add, compute, eagerly, persist, persist_soon, share, task, tree
+from sfdl_dask.runtime.tasks import (
+    add,
+    as_finished,
+    compute,
+    eagerly,
+    persist,
+    persist_soon,
+    share,
+    task,
+    tree,
+)
 from sfdl_dask.runtime.threads import one_blas_thread
 
 
@@ -47,6 +58,17 @@ def test_a_tree_adds_fields_and_leaves_its_inputs_alone(client):
     persist(parts)
     [(total, count), (first, _)] = compute([tree("add", add, parts), parts[0]])
     assert (total.tolist(), count, first.tolist()) == ([190, 190], 20, [0, 0])
+
+
+@pytest.mark.parametrize("where", ["threads", "client"])
+def test_each_value_is_handled_as_it_comes_and_an_error_is_raised(where, request):
+    if where == "client":
+        request.getfixturevalue(where)
+    found = {}
+    as_finished([task("times", mul, i, 2) for i in range(9)], found.__setitem__)
+    assert found == {i: 2 * i for i in range(9)}
+    with pytest.raises(ValueError, match="invalid literal"):
+        as_finished([task("bad", int, "x")], found.__setitem__)
 
 
 def test_graphs_inside_tasks_do_not_wait_for_workers(client):

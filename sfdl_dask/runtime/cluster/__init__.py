@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"]:
-    """Single-threaded worker processes that listen on loopback only.
+    """Single-threaded worker processes that listen on loopback, and let only their owner in.
 
     `memory_limit` is each one's. By default they share the machine's memory equally.
     """
@@ -26,6 +26,7 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
     from distributed.system import MEMORY_LIMIT
 
     from sfdl_dask.runtime.cluster import dask_config as shared
+    from sfdl_dask.runtime.cluster.tls import throw_away_certificates
     from sfdl_dask.runtime.cluster.worker import kill_workers, nanny_options
     from sfdl_dask.runtime.resources import memory_for_each
 
@@ -37,7 +38,8 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
                 threads_per_worker=1,
                 memory_limit=limit,
                 host=shared.LOOPBACK,
-                protocol="tcp",
+                protocol="tls",
+                security=throw_away_certificates(),
                 scheduler_kwargs=shared.scheduler_options(),
                 silence_logs=level,
                 **nanny_options(),
@@ -52,7 +54,27 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
 def connect(
     workers: int | None = None, scheduler: str | None = None, cluster: Path | None = None
 ) -> Iterator["Client | None"]:
-    """The client that the options ask for, or None for local threads."""
+    """Start or join a cluster, on which fits, sweeps and ingests run until the block ends.
+
+    Give one of the parameters, or none to use this process's threads. As with any Dask script, call
+    it under ``if __name__ == "__main__":``.
+
+    Parameters
+    ----------
+    workers : int, optional
+        Start this many worker processes on this machine. They demand a certificate that only this
+        process holds; a second client needs ``security=client.security``.
+    scheduler : str, optional
+        The address of a running Dask scheduler, such as ``"tls://head:8786"``. Certificates come
+        from the folder in ``SFDL_TLS``, or else from Dask's configuration.
+    cluster : path, optional
+        A TOML file that describes Slurm jobs to submit. They are cancelled at the end.
+
+    Yields
+    ------
+    distributed.Client or None
+        The current client, or None for threads.
+    """
     route: AbstractContextManager[Client]
     if sum(option is not None for option in (workers, scheduler, cluster)) > 1:
         raise InputError("Give only one of --workers, --scheduler and --cluster.")

@@ -1,6 +1,7 @@
 """Faults of a cluster, told in words that name their cause."""
 
 import socket
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +43,18 @@ def within(seconds: float, client: "Client", method: Callable[..., Any], **optio
 
     with suppress(TimeoutError):
         return client.sync(call, callback_timeout=seconds)
+
+
+def give_workers(client: "Client", plugin: Any) -> None:
+    """Register a plugin with every worker. Dask's call fails if one dies meanwhile."""
+    for attempts_left in reversed(range(10)):
+        try:
+            client.register_plugin(plugin)
+            return
+        except OSError:
+            if not attempts_left or client.status != "running":
+                raise
+            time.sleep(0.5)
 
 
 def check_installations(client: "Client", *, import_failed: bool = False) -> None:

@@ -4,7 +4,6 @@ import logging
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -22,6 +21,7 @@ from sfdl_dask.runtime.cluster.checks import ClusterError
 from sfdl_dask.runtime.cluster.file import SlurmJobs
 from sfdl_dask.runtime.cluster.tls import read_certificates, write_certificates
 from sfdl_dask.runtime.stopping import uninterrupted
+from sfdl_dask.workarounds import import_jobqueue
 
 logger = logging.getLogger(__name__)
 
@@ -140,9 +140,7 @@ class _Supervisor(threading.Thread):
 @contextmanager
 def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
     """It does not wait for the jobs to start, and cancels them at the end."""
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    jobqueue = require("dask_jobqueue", "slurm")
-    signal.signal(signal.SIGINT, on_interrupt)  # the import makes Ctrl-C exit with "success"
+    jobqueue = import_jobqueue()
     if not shutil.which("sbatch"):
         raise InputError("--cluster needs Slurm's sbatch, which is not on this host's PATH.")
     host = shared.host_address(jobs.interface)

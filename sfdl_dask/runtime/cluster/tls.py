@@ -5,8 +5,6 @@ Dask gives every holder of a trusted certificate the same rights, so all process
 
 import os
 import ssl
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +12,14 @@ from distributed import Security
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import expanded
+from sfdl_dask.workarounds import TidySSLSocket
 
 _AUTHORITY, _CERTIFICATE, _KEY = _FILES = "ca.crt", "tls.crt", "tls.key"
 
 
-def _leaving_no_error(method: Callable[..., Any]) -> Callable[..., Any]:
-    def call(connection: ssl.SSLSocket, *args: Any) -> Any:
-        try:
-            return method(connection, *args)
-        except OSError as error:
-            if not isinstance(error, ssl.SSLError):
-                with suppress(ssl.SSLError):  # reporting this one empties OpenSSL's queue of errors
-                    ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none")
-            raise
-
-    return call
-
-
-class _Socket(ssl.SSLSocket):
-    """Python 3.14 leaves the error of a failed write behind, where the thread's next read finds it.
-
-    One worker's death would then end the scheduler's connection to another, or to the client.
-    """
-
-    send = _leaving_no_error(ssl.SSLSocket.send)
-    read = _leaving_no_error(ssl.SSLSocket.read)  # it writes too, to answer an abrupt end
-    do_handshake = _leaving_no_error(ssl.SSLSocket.do_handshake)
-
-
 def _with_our_sockets(arguments: dict[str, Any]) -> dict[str, Any]:
     if context := arguments["ssl_context"]:
-        context.sslsocket_class = _Socket
+        context.sslsocket_class = TidySSLSocket
     return arguments
 
 
@@ -54,6 +29,11 @@ class _Security(Security):
 
     def get_listen_args(self, role: str) -> dict[str, Any]:
         return _with_our_sockets(super().get_listen_args(role))
+
+
+def throw_away_certificates() -> Security:
+    """For a cluster that only this process and its children may reach."""
+    return _Security.temporary()
 
 
 def write_certificates(folder: Path) -> None:

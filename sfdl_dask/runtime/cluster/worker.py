@@ -6,7 +6,6 @@ import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import wraps
 from typing import Any
 
 from distributed import Nanny, Worker, WorkerPlugin
@@ -14,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from sfdl_dask.runtime.cluster.launch import ONE_THREAD
 from sfdl_dask.runtime.storage import without_secrets
+from sfdl_dask.workarounds import forget_departed_peers
 
 
 class WorkerSetUp(WorkerPlugin):
@@ -23,22 +23,6 @@ class WorkerSetUp(WorkerPlugin):
         forget_departed_peers(worker)
         pin_threads()
         keep_secrets_out_of_logs()
-
-
-def forget_departed_peers(server: Worker) -> None:
-    """Dask cancels a worker's calls to a peer that has left, but misses those about to begin.
-
-    Such a call would try for 30 s, and the run would wait for it. This cancels a second time.
-    """
-    handlers = server.stream_handlers
-    remove = getattr(handlers["remove-worker"], "__wrapped__", handlers["remove-worker"])
-
-    @wraps(remove)
-    def remove_twice(worker: str, **message: Any) -> None:
-        remove(worker=worker, **message)
-        server.loop.call_later(0.2, server.rpc.remove, worker)
-
-    handlers["remove-worker"] = remove_twice
 
 
 def pin_threads() -> None:

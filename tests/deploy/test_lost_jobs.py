@@ -1,0 +1,186 @@
+"""A whole job is lost, which costs only its work. A task that kills its workers is reported."""
+
+import os
+import random
+import signal
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pytest
+from deploy_support import SFDL, assert_as_undisturbed, eventually, free_port, write_sweep
+from distributed import Client, KilledWorker, LocalCluster
+from media import pattern, save
+
+import sfdl_dask
+from sfdl_dask.runtime.cluster import local_cluster
+from sfdl_dask.runtime.tasks import as_finished, compute, inline, persist, task
+
+DASK = (sys.executable, "-m", "dask")
+LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
+WORKERS = 6  # more than Dask's allowed-failures
+
+pytestmark = pytest.mark.timeout(300)
+
+
+@pytest.fixture
+def cluster(here):
+    """The current client, of a scheduler that Dask's own command started."""
+    port = free_port()
+    here.start(*DASK, "scheduler", "--port", port, *LOOPBACK)
+    with Client(f"tcp://127.0.0.1:{port}", timeout=120) as client:
+        yield client
+
+
+def start_job(here, client, tool="sfdl", workers=WORKERS):
+    address = client.scheduler.address
+    if tool == "sfdl":
+        return here.start(*SFDL, "worker", address, "--workers", workers)
+    options = "--nworkers", workers, "--nthreads=1", "--memory-limit=0", *LOOPBACK
+    return here.start(*DASK, "worker", address, *options)
+
+
+def test_tasks_that_are_handed_from_one_dead_sibling_to_the_next(here, cluster, tmp_path):
+    def gated(value):
+        while not (tmp_path / "open").exists():
+            time.sleep(0.05)
+        return value
+
+    job = start_job(here, cluster)
+    cluster.wait_for_workers(WORKERS)
+    pids, nodes = cluster.run(os.getpid), [task("gated", gated, i) for i in range(WORKERS)]
+    persist(nodes)
+    eventually(lambda: any(cluster.processing().values()))
+    os.killpg(job.popen.pid, signal.SIGSTOP)  # so that the scheduler learns of one death at a time
+    while processing := cluster.processing():
+        busiest = max(processing, key=lambda address: len(processing[address]))
+        os.kill(pids[busiest], signal.SIGKILL)
+        eventually(lambda gone=busiest: gone not in cluster.nthreads())
+    (tmp_path / "open").touch()
+    start_job(here, cluster, workers=1)
+    assert compute(nodes) == list(range(WORKERS))
+
+
+@pytest.mark.slow
+def test_a_long_task_outlives_job_after_job(here, cluster, tmp_path):
+    def long():
+        (tmp_path / f"begun-{os.getpid()}").touch()
+        while not (tmp_path / "open").exists():
+            time.sleep(0.05)
+
+    persist([node := task("long", long)])
+    for attempt in range(6):
+        job = start_job(here, cluster, workers=1)
+        eventually(lambda attempt=attempt: len(list(tmp_path.glob("begun-*"))) > attempt)
+        os.killpg(job.popen.pid, signal.SIGKILL)
+    (tmp_path / "open").touch()
+    start_job(here, cluster, workers=1)
+    assert compute([node]) == [None]
+
+
+def test_a_task_that_kills_its_workers_is_reported_and_those_beside_it_are_not():
+    nodes, found = [task("killer", os._exit, 1), *(task("good", int, i) for i in range(5))], {}
+    with local_cluster(1):
+        as_finished(nodes, found.__setitem__)
+    error = found.pop(0)
+    assert isinstance(error, KilledWorker) and error.task.startswith("killer")
+    assert found == {i + 1: i for i in range(5)}
+
+
+@pytest.mark.slow
+def test_it_is_reported_where_workers_have_no_nanny(here, cluster):
+    for _ in range(4):
+        here.start(*DASK, "worker", cluster.scheduler.address, "--no-nanny", *LOOPBACK)
+    cluster.wait_for_workers(4)
+    with pytest.raises(KilledWorker):
+        compute([task("after", int, task("killer", os._exit, 1))])
+
+
+@pytest.mark.slow
+def test_it_is_reported_when_it_kills_them_before_it_begins():
+    class Poison:
+        def __reduce__(self):
+            return os._exit, (1,)
+
+    with local_cluster(2) as client, pytest.raises(KilledWorker):
+        homes = task("poison", Poison), task("reader", int)
+        homes[0].home, homes[1].home = 0.1, 0.9
+        client.wait_for_workers(2)
+        compute([task("reader", lambda *_: 0, homes[1], homes[0])])
+
+
+def fit(store, folder):
+    model = sfdl_dask.SFDL.paper(n_atoms=3, n_components=8, max_iter=8, tol=0, block_size=16)
+    fitted = model.fit(store).fitted
+    with inline():
+        np.testing.assert_equal(fitted, model.fit(store).fitted)
+
+
+def sweep(store, folder):
+    grid = write_sweep(folder, store, points=4)
+    sfdl_dask.sweep(grid, folder / "results")
+    with inline():
+        assert_as_undisturbed(folder / "results", grid, store)
+
+
+def ingest(store, folder):
+    for i in range(1200):
+        save(folder / f"tree/p{i % 10}/{i % 60}/{i}.png", pattern(i))
+    sfdl_dask.ingest(folder / "tree", folder / "store")
+    with inline():
+        sfdl_dask.ingest(folder / "tree", folder / "again")
+    assert sfdl_dask.open_sets(folder / "store").equals(sfdl_dask.open_sets(folder / "again"))
+
+
+@contextmanager
+def once_busy(client, delay, blow):
+    """Strike `delay` seconds after the first task has reached a worker."""
+
+    def strike():
+        eventually(lambda: any(client.processing().values()), interval=0.005)
+        time.sleep(delay)
+        blow()
+
+    thread = threading.Thread(target=strike)
+    thread.start()
+    yield
+    thread.join()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("spread")
+@pytest.mark.parametrize("work", [fit, sweep, ingest])
+@pytest.mark.parametrize("tool", ["sfdl", "dask"])
+def test_a_job_is_lost_at_any_moment(tool, work, here, cluster, store, tmp_path):
+    def replace(send, number):
+        send(jobs[-1].popen.pid, number)
+        jobs.append(start_job(here, cluster, tool))
+
+    jobs, delays = [start_job(here, cluster, tool)], random.Random(0)
+    for send in (os.kill, os.killpg):
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            (folder := tmp_path / f"run-{len(jobs)}").mkdir()
+            cluster.wait_for_workers(WORKERS)
+            with once_busy(cluster, delays.random() / 2, partial(replace, send, number)):
+                work(store, folder)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("spread")
+@pytest.mark.parametrize("work", [fit, sweep, ingest])
+def test_a_local_cluster_of_the_users_loses_every_worker(work, store, tmp_path):
+    def kill_all():
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    with (
+        LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as local,
+        Client(local) as client,
+    ):
+        pids = client.run(os.getpid).values()
+        with once_busy(client, 0.2, kill_all):
+            work(store, tmp_path)
