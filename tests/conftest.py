@@ -41,9 +41,9 @@ def networks(shared, monkeypatch):
     return shared / "networks"
 
 
-@pytest.fixture(autouse=True)
-def _spread_small_jobs(monkeypatch):
-    """Tests are small, and those with a cluster are meant to cross its workers."""
+@pytest.fixture
+def spread(monkeypatch):
+    """Turn off the short cuts for small jobs, so that a test's work crosses a cluster's workers."""
     monkeypatch.setattr("sfdl_dask.runtime.resources.SMALL_SECONDS", 0)
     monkeypatch.setattr("sfdl_dask.runtime.resources.FEW_FRAMES", 0)
 
@@ -60,7 +60,7 @@ def _two_workers():
 
 
 @pytest.fixture
-def client(_two_workers):
+def client(_two_workers, spread):
     """The current client for one test, on two worker processes that all tests share."""
     from distributed import Client
 

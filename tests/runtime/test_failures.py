@@ -19,6 +19,8 @@ from sfdl_dask.runtime.checkpoints import checkpointing
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.progress import watching
 
+pytestmark = pytest.mark.usefixtures("spread")
+
 SETTINGS = {"n_atoms": 5, "n_components": 30, "max_iter": 6, "tol": 0, "block_size": 100}
 OPTIONS = ["--preset=paper", *(f"--set={name}={value}" for name, value in SETTINGS.items())]
 
@@ -153,7 +155,7 @@ def wait_until(condition, seconds=60):
 PAUSE_AT_3 = """
 from sfdl_dask.runtime import resources
 resources.SMALL_SECONDS = 0
-from sfdl_dask.methods.sfdl import solver
+from sfdl_dask.methods.sfdl.paper import solver
 def report(label, done, *rest):
     if done == 3:
         print("paused", flush=True)

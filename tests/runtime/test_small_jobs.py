@@ -13,8 +13,8 @@ from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.tasks import compute, inline, task
 
 
-@pytest.fixture(autouse=True)
-def _spread_small_jobs():
+@pytest.fixture
+def spread():
     """Replaces the fixture that turns the short cuts off."""
 
 
