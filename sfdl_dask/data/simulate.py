@@ -11,7 +11,7 @@ from sfdl_dask.data.ingest.clips import Clip, Found
 from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.sets import STILL
-from sfdl_dask.data.store.contents import check_destination
+from sfdl_dask.data.store.contents import changing
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
 
@@ -121,7 +121,7 @@ def simulate(
         departures=["The clips are simulated."],
         splits=_splits(subjects, clips, stills, splits, seed),
     )
-    replaces = check_destination(store, append=False, overwrite=overwrite)
     found = Found("simulated", film(), experiment=lambda _: experiment)
-    write_store(locate(store), found, recipe, replaces=replaces)
+    with changing(store, append=False, overwrite=overwrite) as replaces:
+        write_store(locate(store), found, recipe, replaces=replaces)
     return open_sets(store)

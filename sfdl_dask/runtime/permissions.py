@@ -5,10 +5,11 @@ the whole process, is never changed.
 """
 
 import os
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from stat import S_IRGRP, S_ISDIR
 from typing import BinaryIO
 
 _OWNER, _GROUP, _FILE = 0o700, 0o070, 0o666
@@ -22,16 +23,20 @@ class Access:
     group: int | None = None
 
     @classmethod
-    def within(cls, paths: Iterable[Path]) -> "Access":
-        """No more than any of these files and folders allows, of those that exist."""
-        mode, groups = cls.mode, set()
-        for path in paths:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                status = path.stat()
-                may_enter = 0 if path.is_dir() else (status.st_mode & 0o040) >> 2
-                mode &= status.st_mode | may_enter | _OWNER
-                groups.add(status.st_gid)
-        return cls(_OWNER) if len(groups) > 1 else cls(mode, next(iter(groups), None))
+    def of(cls, path: Path) -> "Access":
+        """What a file or folder allows. One that does not exist sets no limit."""
+        try:
+            status = path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return cls()
+        may_enter = 0 if S_ISDIR(status.st_mode) else (status.st_mode & S_IRGRP) >> 2
+        return cls((status.st_mode | may_enter | _OWNER) & cls.mode, status.st_gid)
+
+    def __and__(self, other: "Access") -> "Access":
+        groups = {self.group, other.group} - {None}
+        if len(groups) > 1:
+            return Access(_OWNER)
+        return Access(self.mode & other.mode, next(iter(groups), None))
 
     def make_folder(self, folder: Path) -> None:
         """Create it, and the folders above it that are missing."""
@@ -43,7 +48,7 @@ class Access:
 
     def create(self, path: Path) -> BinaryIO:
         """Open a new file for writing."""
-        file = open(path, "xb", opener=lambda *how: os.open(*how, self.mode & _FILE))  # noqa: SIM115
+        file = open(path, "xb", opener=partial(os.open, mode=self.mode & _FILE))  # noqa: SIM115
         self._keep_group(path)
         return file
 

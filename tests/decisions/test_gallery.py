@@ -247,10 +247,10 @@ def test_the_commands_keep_a_gallery(folders, sfdl):
 
 
 def test_a_failed_save_leaves_the_old_model(folders, sfdl, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise InputError("The disk is full.")
 
-    monkeypatch.setattr(records, "write_group", fail)
+    monkeypatch.setattr(records, "write_array", fail)
     assert sfdl("enroll", folders / "m", "--forget=p0").status == 2
     assert "p0" in load_model(folders / "m").classes_
 

@@ -1,5 +1,6 @@
 """`sfdl train`"""
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,8 +49,8 @@ def train(
     from sfdl_dask.evaluation.protocols.design import Design, estimator_for
     from sfdl_dask.evaluation.protocols.verification import Verification
     from sfdl_dask.methods.persistence import check_destination, describe_model
-    from sfdl_dask.runtime.checkpoints import checkpointing, clear_checkpoints
-    from sfdl_dask.runtime.storage import locate, without_secrets
+    from sfdl_dask.runtime.checkpoints import checkpointed_fits, checkpointing, clear_checkpoints
+    from sfdl_dask.runtime.storage import check_writable, locate, without_secrets
 
     given, trial = method.params, None
     if fold is not None:
@@ -66,6 +67,15 @@ def train(
         estimator = estimator_for(opened.experiment, None, seed, method.name, method.preset, given)
     estimator.plan(sets)  # bad parameters are refused before a cluster starts
     check_destination(model, overwrite=overwrite)
+    beside_model = f"{locate(model)}.checkpoint"
+    folder, interval = (checkpoint, 0.0) if checkpoint else (beside_model, _CHECKPOINT_SECONDS)
+    try:
+        check_writable(folder)
+    except InputError:
+        if checkpoint:
+            raise
+        note("No checkpoint can be written beside the model. For a long fit, give --checkpoint.")
+        interval = math.inf
     if pair_far is not None:
         calibration.check_scores_pairs(estimator)
     elif hasattr(estimator, "score_pairs"):
@@ -83,10 +93,9 @@ def train(
     if cluster.is_local and estimator.cost(sets).is_small:
         note("This fit is quicker than starting workers, so it runs on threads.")
         cluster = options.THREADS
-    folder = checkpoint or f"{locate(model)}.checkpoint"
     with (
         running(cluster, time_limit),
-        checkpointing(folder, 0 if checkpoint else _CHECKPOINT_SECONDS) as fits,
+        checkpointing(folder, interval) as fits,
     ):
         estimator.fit(sets)
         if isinstance(trial, Verification):
@@ -98,8 +107,11 @@ def train(
             calibration.calibrate_open_set(estimator, sets, far=far, seed=seed)
         _compile_scoring(estimator, sets)
         estimator.save(model, overwrite=overwrite)
-    for key in fits:
-        clear_checkpoints(folder, key)
+    # Whatever lies beside the model was meant to become it, and may show people who are now gone.
+    clear_checkpoints(beside_model)
+    clear_checkpoints(folder, fits)
+    if others := checkpointed_fits(folder):
+        note(f"{without_secrets(folder)} still holds checkpoints of {len(others)} other fit(s).")
 
     if as_json:
         print_json(describe_model(model))

@@ -12,7 +12,7 @@ import numpy as np
 from sfdl_dask.data.ingest.clips import Clip, Prepared, Unreadable, runs
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.store.commit import read_group, write_group
-from sfdl_dask.data.store.contents import PARTS
+from sfdl_dask.data.store.contents import Draft
 from sfdl_dask.data.store.parts import Part, StoredSet, out_of_sight, read_stored, write_part
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.progress import report
@@ -81,15 +81,16 @@ def prepare_batch(clips: list[Clip], recipe: Recipe, skip_bad: bool) -> list[Pre
     return prepared
 
 
-def store_batch(clips: list[Clip], recipe: Recipe, store: str, skip_bad: bool) -> Receipt:
+def store_batch(clips: list[Clip], recipe: Recipe, draft: Draft, skip_bad: bool) -> Receipt:
     """Write a batch's frames and then its receipt, unless an earlier run has done so."""
-    if read_group(store) is None:
+    if read_group(store := draft.url) is None:
         raise out_of_sight(store)
     key = digest(PREPARATION, recipe, [clip.content.fingerprint() for clip in clips])
-    with suppress(InputError):  # what is damaged is written again
-        receipt = read_group(f"{store}/{PARTS}/{key}")
-        if receipt and _reusable(receipt, store, skip_bad):
-            return receipt
+    for path in draft.earlier_paths(key):
+        with suppress(InputError):  # what is damaged is written again
+            receipt = read_group(f"{store}/{path}")
+            if receipt and _reusable(receipt, store, skip_bad):
+                return receipt
 
     prepared = prepare_batch(clips, recipe, skip_bad)
     sets: list[dict[str, Any]] = [
@@ -107,9 +108,9 @@ def store_batch(clips: list[Clip], recipe: Recipe, store: str, skip_bad: bool) -
             entry |= {"part": len(parts), "start": start, "digest": array_digest(frames)}
             start += len(frames)
         stacked = np.concatenate([frames for frames, _ in members])
-        parts.append(write_part(store, f"{PARTS}/{key}/{len(parts)}", stacked))
+        parts.append(write_part(store, f"{draft.path(key)}/{len(parts)}", stacked))
     receipt = {"parts": parts, "sets": sets}
-    write_group(f"{store}/{PARTS}/{key}", receipt)
+    write_group(f"{store}/{draft.path(key)}", receipt, like=store)
     return receipt
 
 

@@ -11,7 +11,7 @@ from sfdl_dask.data.ingest.readers.layouts import read_source
 from sfdl_dask.data.ingest.settling import check_like_crops, crop_choice, settled
 from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe, Size
-from sfdl_dask.data.store.contents import Store, check_destination, open_store
+from sfdl_dask.data.store.contents import Store, changing, open_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
 
@@ -80,26 +80,26 @@ def fill_store(
     """`ingest` without xarray. `choices` are fields of the recipe, or None where not given."""
     choices = {name: value for name, value in choices.items() if value is not None}
     asked = Recipe(**choices)
-    replaces = check_destination(store, append=append, overwrite=overwrite)
-    old = open_store(store) if append and replaces else None
-    pair_lists = {Path(pairs).name: read_pairs(pairs)} if pairs else {}
-    found = read_source(source, Request(layout, choices.get("crop"), asked.size, labels))
-    recipe = Recipe.of(_inherited(old, asked) | found.defaults | choices)
-    if old and old.record["recipe"]["size"]:
-        recipe = replace(recipe, size=old.record["recipe"]["size"])
-    if isinstance(found.clips, list):
-        if recipe.crop == "cropped" and "crop" not in choices:
-            check_like_crops(recipe, found.clips)
-        recipe = settled(recipe, found.clips)
-    found = _amended(found, recipe, pair_lists)
-    try:
-        return write_store(
-            locate(store), found, recipe, old=old, replaces=replaces, skip_bad=skip_bad
-        )
-    except Unreadable as error:
-        if skip_bad or found.layout == "npz":
-            raise
-        raise InputError(f"{error} To go on without it, give --skip-bad.") from error
+    with changing(store, append=append, overwrite=overwrite) as replaces:
+        old = open_store(store) if append and replaces else None
+        pair_lists = {Path(pairs).name: read_pairs(pairs)} if pairs else {}
+        found = read_source(source, Request(layout, choices.get("crop"), asked.size, labels))
+        recipe = Recipe.of(_inherited(old, asked) | found.defaults | choices)
+        if old and old.record["recipe"]["size"]:
+            recipe = replace(recipe, size=old.record["recipe"]["size"])
+        if isinstance(found.clips, list):
+            if recipe.crop == "cropped" and "crop" not in choices:
+                check_like_crops(recipe, found.clips)
+            recipe = settled(recipe, found.clips)
+        found = _amended(found, recipe, pair_lists)
+        try:
+            return write_store(
+                locate(store), found, recipe, old=old, replaces=replaces, skip_bad=skip_bad
+            )
+        except Unreadable as error:
+            if skip_bad or found.layout == "npz":
+                raise
+            raise InputError(f"{error} To go on without it, give --skip-bad.") from error
 
 
 def _inherited(old: Store | None, asked: Recipe) -> dict[str, Any]:

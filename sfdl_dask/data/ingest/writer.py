@@ -11,7 +11,7 @@ from sfdl_dask.data.ingest.clips import Found
 from sfdl_dask.data.ingest.index import Index
 from sfdl_dask.data.published import PUBLISHED
 from sfdl_dask.data.recipe import Recipe
-from sfdl_dask.data.store.contents import Store, claim, commit, forget_descriptors
+from sfdl_dask.data.store.contents import Draft, Store, commit, forget_descriptors
 from sfdl_dask.errors import InputError
 
 _COUNTS = "The store holds"
@@ -87,9 +87,8 @@ def write_store(
     skip_bad: bool = False,
 ) -> Store:
     """Store the clips after those of `old`. `replaces` is the index now at `url`, if any."""
-    index = Index(old)
-    claim(url)
-    for clips, receipt in in_batches(found.clips, recipe, store_batch, url, skip_bad):
+    index, draft = Index(old), Draft.begin(url, replaces)
+    for clips, receipt in in_batches(found.clips, recipe, store_batch, draft, skip_bad):
         index.add(clips, receipt)
     if max(index.rows, default=-1) < 0:
         causes = [f" {e['path']}: {e['reason']}." for e in index.skipped[:3]]

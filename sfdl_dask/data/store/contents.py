@@ -1,6 +1,6 @@
 """A store's commit record and index. docs/formats/store.md describes the format."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,14 +8,27 @@ import numpy as np
 
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.data.store.commit import Format, Record, remove_unused, write_group
+from sfdl_dask.data.store.commit import Format, Record, entries, write_array, write_group
 from sfdl_dask.data.store.parts import Part, StoredSet
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import Location, locate
+from sfdl_dask.runtime.storage import Location, digest, locate, on_disk, remove
 
 _FIELDS = ("parts", "recipe", "protocol", "paper", "departures", "skipped", "ingests")
-_FORMAT = Format("store", "sfdl ingest", "index", prefix="index-", fields=_FIELDS, version=2)
 PARTS = "parts"
+_FORMAT = Format(
+    "store",
+    "sfdl ingest",
+    pointer="index",
+    prefix="index-",
+    fields=_FIELDS,
+    version=2,
+    data_at=lambda url: entries(f"{url}/{PARTS}", "[0-9a-f]{32}"),
+    data_of=lambda url, record: [f"{url}/{PARTS}/{name}" for name in _batch_names(record)],
+)
+_SIGNPOST = (
+    "This is an sfdl_dask store, whose frames open_zarr cannot find. "
+    "Open it with xarray.open_dataset(store) or sfdl_dask.open_sets(store)."
+)
 
 SET_VARIABLES = ("set", "subject", "scenario", "source", "digest", "set_size", "part", "part_start")
 DIMENSIONS = {
@@ -63,18 +76,51 @@ def open_store(location: Location) -> Store:
     return Store(locate(location), *_FORMAT.open(location))
 
 
-def check_destination(location: Location, *, append: bool, overwrite: bool) -> str | None:
-    """Refuse a place where writing would destroy something. Gives the index there, if any."""
+def changing(
+    location: Location, *, append: bool, overwrite: bool
+) -> AbstractContextManager[str | None]:
+    """Refuse a bad place, wait for other writers, and give the index that is there, if any."""
     if append and overwrite:
         raise InputError("Give only one of --append and --overwrite.")
     remedy = "Add to it with --append, or replace it with --overwrite."
-    return _FORMAT.check_destination(location, append or overwrite, remedy)
+    return _FORMAT.changing(location, append or overwrite, remedy)
 
 
-def claim(url: str) -> None:
-    """Mark a new folder as an incomplete store. An old store stays whole until `commit`."""
-    _FORMAT.claim(url)
-    write_group(f"{url}/{PARTS}", {})
+def _batch_names(record: Record) -> set[str]:
+    return {part["path"].split("/")[1] for part in record.get("parts") or ()}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Where the batches of one ingest go, until `commit` makes them part of the store.
+
+    A batch's name is its key and then a hash of the index that the ingest `replaces`. So an ingest
+    finds the work of its own killed runs, and never builds on what an earlier one is deleting.
+    """
+
+    url: str
+    replaces: str | None
+    committed: dict[str, str]
+
+    @classmethod
+    def begin(cls, url: str, replaces: str | None) -> "Draft":
+        """Mark a new folder as an incomplete store. An old store stays whole until `commit`."""
+        _FORMAT.claim(url)
+        write_group(f"{url}/{PARTS}", {}, like=url)
+        # Without this, xarray.open_zarr gives an empty Dataset. With it, it raises these words.
+        signpost = {"_FillValue": _SIGNPOST}
+        write_array(f"{url}/README", url, shape=(), dtype="int8", attributes=signpost)
+        return cls(
+            url, replaces, {name[:20]: name for name in _batch_names(read_record(url) or {})}
+        )
+
+    def path(self, key: str) -> str:
+        return f"{PARTS}/{key[:20]}{digest(self.replaces)[:12]}"
+
+    def earlier_paths(self, key: str) -> list[str]:
+        """Where this batch may have been written before."""
+        committed = self.committed.get(key[:20])
+        return [self.path(key), *([f"{PARTS}/{committed}"] if committed else [])]
 
 
 def commit(
@@ -85,14 +131,12 @@ def commit(
     arrays = {name: a.astype(text) if a.dtype.kind == "U" else a for name, a in index.items()}
     in_colour = any(len(part["frame_shape"]) == 3 for part in record["parts"])
     record = record | {"format_version": 2 if in_colour or record["recipe"].get("network") else 1}
-    record = _FORMAT.commit(url, record, arrays, replaces, DIMENSIONS)
-    used = {entry["path"].split("/")[1] for entry in record["parts"]}
-    remove_unused(f"{url}/{PARTS}", "[0-9a-f]{32}", used)
-    return Store(url, record, index)
+    return Store(url, _FORMAT.commit(url, record, arrays, replaces, DIMENSIONS), index)
 
 
 def forget_descriptors(url: str) -> None:
     """Empty the cache beside a store that was replaced: it describes the people who were in it."""
-    if "://" not in url:
+    if path := on_disk(url):
         with suppress(OSError):
-            remove_unused(f"{url}.descriptors", r".+-[0-9a-f]{32}", ())
+            for entry in entries(f"{path}.descriptors", r".+-[0-9a-f]{32}"):
+                remove(entry)

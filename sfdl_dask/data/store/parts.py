@@ -9,6 +9,7 @@ from typing import Any
 import fsspec
 import numpy as np
 
+from sfdl_dask.data.store.commit import read_group
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, without_secrets, write_atomically
 
@@ -48,7 +49,7 @@ def write_part(store: str, path: str, frames: np.ndarray) -> dict[str, Any]:
     for chunk, start in enumerate(range(0, len(frames), chunk_frames)):
         content = frames[start : start + chunk_frames].tobytes()
         padded = content.ljust(chunk_frames * frames[0].nbytes, b"\0")
-        write_atomically(f"{store}/{_chunk_key(path, chunk, frames.shape[1:])}", padded)
+        write_atomically(f"{store}/{_chunk_key(path, chunk, frames.shape[1:])}", padded, store)
     metadata = {
         "zarr_format": 3,
         "node_type": "array",
@@ -63,7 +64,7 @@ def write_part(store: str, path: str, frames: np.ndarray) -> dict[str, Any]:
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
         "dimension_names": ("frame", *frame_dimensions(frames.shape[1:])),
     }
-    write_atomically(f"{store}/{path}/zarr.json", json.dumps(metadata).encode())
+    write_atomically(f"{store}/{path}/zarr.json", json.dumps(metadata).encode(), store)
     return {
         "path": path,
         "dtype": frames.dtype.str,
@@ -136,10 +137,12 @@ class _Piece:
 
     def missing(self) -> Exception:
         store = self.owner.part.store
-        fs, root = fsspec.url_to_fs(store)
-        if fs.exists(f"{root}/zarr.json"):
-            return self.owner.damaged(f"needs the chunk {self.key}, which is missing or cut short")
-        return out_of_sight(store)
+        if (record := read_group(store)) is None:
+            return out_of_sight(store)
+        if self.owner.part.path not in (part["path"] for part in record.get("parts", ())):
+            shown = without_secrets(store)
+            return InputError(f"{shown} was overwritten after it was opened. Open it again.")
+        return self.owner.damaged(f"needs the chunk {self.key}, which is missing or cut short")
 
 
 def out_of_sight(store: str) -> OSError:

@@ -1,6 +1,6 @@
 """A results folder on any fsspec file system. docs/formats/results.md describes the format.
 
-Every file is published whole, and a cell's name fixes its content, so jobs need no lock.
+Every file is published whole, and a cell's name fixes its content, so jobs need not queue.
 """
 
 import json
@@ -10,10 +10,20 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from typing import Any
 
-import fsspec
-
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import Location, locate, plain, without_secrets, write_atomically
+from sfdl_dask.runtime.commit import update
+from sfdl_dask.runtime.storage import (
+    Location,
+    access,
+    check_writable,
+    filesystem,
+    locate,
+    names,
+    plain,
+    remove,
+    without_secrets,
+    write_atomically,
+)
 
 VERSION = 1
 _MARKER, _FORMAT = "sfdl-results.json", {"format": "sfdl-results", "format_version": VERSION}
@@ -27,7 +37,7 @@ Record = dict[str, Any]
 
 
 def is_results(location: Location) -> bool:
-    fs, path = fsspec.url_to_fs(locate(location))
+    fs, path = filesystem(location)
     return bool(fs.exists(f"{path}/{_MARKER}"))
 
 
@@ -63,7 +73,7 @@ def as_saved(record: Record) -> Record:
 class ResultsFolder:
     def __init__(self, location: Location) -> None:
         self.url, self._shown = locate(location), without_secrets(location)
-        self._fs, self._path = fsspec.url_to_fs(self.url)
+        self._fs, self._path = filesystem(self.url)
 
     def check(self) -> None:
         """Refuse a place that holds anything but results which this release can read."""
@@ -84,7 +94,9 @@ class ResultsFolder:
 
     def save_plan(self, name: str, plan: Record) -> None:
         self.check()
-        self._write(_MARKER, _FORMAT)
+        check_writable(self.url)
+        marker = json.dumps(_FORMAT).encode()
+        update(f"{self.url}/{_MARKER}", lambda old: None if old else marker, like=self.url)
         self._write(f"plans/{name}.json", plan)
 
     def plans(self) -> list[Record]:
@@ -124,15 +136,10 @@ class ResultsFolder:
 
     def remove(self) -> None:
         with suppress(OSError):  # it was never made, or another job is still writing there
-            self._fs.rm(self._path, recursive=True)
+            remove(self.url)
 
     def _names(self, part: str) -> list[str]:
-        self._fs.invalidate_cache()  # another job may have written since
-        try:
-            entries = self._fs.ls(f"{self._path}/{part}".rstrip("/"), detail=False)
-        except FileNotFoundError:
-            return []
-        return [entry.rsplit("/", 1)[-1] for entry in entries]
+        return names(f"{self.url}/{part}")
 
     def _read(self, names: list[str], is_valid: Callable[[Any], bool]) -> dict[str, Record]:
         """A file that is gone, cut short or no longer of its kind is left out."""
@@ -149,4 +156,5 @@ class ResultsFolder:
         return records
 
     def _write(self, name: str, record: Record) -> None:
-        write_atomically(f"{self.url}/{name}", json.dumps(record, default=plain).encode())
+        content, like = json.dumps(record, default=plain).encode(), f"{self.url}/{_MARKER}"
+        write_atomically(f"{self.url}/{name}", content, access(self.url, like))

@@ -7,8 +7,8 @@ from media import assert_same_sets, contents, pattern, save, write_tree
 
 from sfdl_dask import InputError, ingest, open_sets
 from sfdl_dask.data.ingest import batches, writer
-from sfdl_dask.data.store import commit as records
 from sfdl_dask.data.store import contents as store
+from sfdl_dask.runtime import storage
 
 KILLED_AFTER_TWO_BATCHES = """
 import os, signal, sys
@@ -16,10 +16,10 @@ from sfdl_dask import ingest
 from sfdl_dask.data.ingest import batches
 from sfdl_dask.runtime.tasks import inline
 
-def write_group(*args, real=batches.write_group, calls=[]):
+def write_group(*args, like, real=batches.write_group, calls=[]):
     if len(calls) == 2:
         os.kill(os.getpid(), signal.SIGKILL)
-    calls.append(real(*args))
+    calls.append(real(*args, like))
 
 batches.BATCH_FRAMES, batches.write_group = 3, write_group
 with inline():
@@ -66,16 +66,16 @@ def test_stopping_at_any_write_leaves_the_old_store_whole(tmp_path, monkeypatch,
     old = write_tree(tmp_path / "old", ["ann"], ["a"])
     new = write_tree(tmp_path / "new", ["bob"], ["a"])
     ingest(tmp_path / "old", tmp_path / "s")
-    real = records.write_atomically
+    real = storage.rename
     for stop_at in ("parts/zarr.json", "/parts/", "/index-", "s/zarr.json"):
 
-        def write(url, content, stop_at=stop_at):
+        def rename(draft, url, stop_at=stop_at):
             if stop_at in url and url.endswith("parts/zarr.json") == stop_at.startswith("parts"):
                 raise KeyboardInterrupt
-            real(url, content)
+            real(draft, url)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(records, "write_atomically", write)
+            patch.setattr(storage, "rename", rename)
             ingest(tmp_path / "new", tmp_path / "s", **{mode: True})
         assert_same_sets(contents(tmp_path / "s"), old)
     final = ingest(tmp_path / "new", tmp_path / "s", **{mode: True})
@@ -83,7 +83,7 @@ def test_stopping_at_any_write_leaves_the_old_store_whole(tmp_path, monkeypatch,
     assert len(list(tmp_path.glob("s/index-*"))) == 1
 
 
-def test_of_two_appends_at_once_the_later_is_refused(tmp_path, monkeypatch):
+def test_an_append_that_another_has_overtaken_is_refused(tmp_path, monkeypatch):
     trees = {name: write_tree(tmp_path / name, [name], ["a"]) for name in ("ann", "bob", "cy")}
     ingest(tmp_path / "ann", tmp_path / "s")
 
