@@ -16,7 +16,7 @@ from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.calibration import Calibration
-from sfdl_dask.methods.persistence import SavedModel, write_model
+from sfdl_dask.methods.persistence import Origin, SavedModel, write_model
 from sfdl_dask.methods.stages import Stage, resolve
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, run_job
 from sfdl_dask.runtime.storage import Location
@@ -61,6 +61,7 @@ class Method(BaseEstimator):
     name: ClassVar[str]
     fitted_: Fitted  # arrays and JSON values by name
     calibration_: Calibration = Calibration()
+    origin_: Origin | None = None  # where `load_model` found it, until it is fitted again
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -129,7 +130,7 @@ class Method(BaseEstimator):
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         """Become the fitted model, given the value of `plan(sets)`."""
-        self.fitted_, self.calibration_ = fitted, Calibration()
+        self.fitted_, self.calibration_, self.origin_ = fitted, Calibration(), None
         self.classes_ = np.unique(sets.subjects)
         self.recipe_ = sets.recipe
         return self
@@ -179,10 +180,11 @@ class Method(BaseEstimator):
         location : path or URL
             A new place, or with `overwrite`, that of a model.
         overwrite : bool
-            Replace the model that is there.
+            Replace the model that is there. A model from `load_model` is refused if another has
+            been saved in its place since: load that one, and change it again.
         """
         check_savable(self)
-        write_model(location, self.saved(), overwrite=overwrite)
+        self.origin_ = write_model(location, self.saved(), self.origin_, overwrite=overwrite)
 
 
 def is_built_in(cls: type) -> bool:

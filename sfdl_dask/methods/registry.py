@@ -65,8 +65,8 @@ def load_model(location: Location) -> Any:
     Method
         The fitted estimator.
     """
-    saved = read_model(location)
+    saved, origin = read_model(location)
     model = build(saved.method, params=saved.params)
-    model.calibration_ = Calibration.popped(saved.values)
+    model.calibration_, model.origin_ = Calibration.popped(saved.values), origin
     model.fitted_, model.classes_, model.recipe_ = saved.values, saved.classes, saved.recipe
     return model

@@ -106,10 +106,11 @@ def _swap_by_renaming(url: str, old: bytes | None, new: bytes, like: Like) -> bo
 
 
 @contextmanager
-def locked(folder: str) -> Iterator[bool]:
+def locked(folder: str, like: Like = None) -> Iterator[bool]:
     """Wait for other writers of a folder to finish. Gives False where there is no working lock.
 
     The lock can be nested, ends with its holder however that dies, and leaves nothing behind.
+    A missing folder is made, no more open than `like`.
     """
     place = storage.identity(folder)
     if place in _held.get():
@@ -118,7 +119,7 @@ def locked(folder: str) -> Iterator[bool]:
     with ExitStack() as stack:
         with storage.writing(folder):
             if path := storage.on_disk(folder):
-                works = _lock_on_disk(path, stack)
+                works = _lock_on_disk(path, like, stack)
             elif works := _is_on_s3(folder):
                 stack.enter_context(_lease(folder))
         if works:
@@ -132,7 +133,7 @@ def _pause(folder: storage.Location, turn: int) -> None:
     time.sleep(0.1)
 
 
-def _lock_on_disk(folder: Path, stack: ExitStack) -> bool:
+def _lock_on_disk(folder: Path, like: Like, stack: ExitStack) -> bool:
     from filelock import lock_descriptor
 
     missing = list(takewhile(lambda path: not path.exists(), (folder, *folder.parents)))
@@ -142,9 +143,9 @@ def _lock_on_disk(folder: Path, stack: ExitStack) -> bool:
     for turn in count():
         # The holder deletes the file, and an empty folder, so either may vanish at any step.
         with ExitStack() as attempt, suppress(FileNotFoundError):
-            storage.make_folder(folder)
+            storage.make_folder(folder, like)
             with suppress(FileExistsError):
-                storage.access(folder).create(lock).close()
+                storage.access(folder, like).create(lock).close()
             try:
                 file = attempt.enter_context(lock.open("r+b"))
                 is_ours = lock_descriptor(file.fileno(), blocking=False)

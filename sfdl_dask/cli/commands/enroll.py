@@ -1,8 +1,6 @@
 """`sfdl enroll`"""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,7 +47,7 @@ def enroll(
     """Add people to a model, or remove them, without training it again."""
     from sfdl_dask.data.ingest.probes import read_probes
     from sfdl_dask.decisions.calibration import calibrate_on_strangers
-    from sfdl_dask.methods.persistence import check_destination, describe_model
+    from sfdl_dask.methods.persistence import changing, check_destination, describe_model
     from sfdl_dask.methods.registry import load_model
     from sfdl_dask.runtime.storage import without_secrets
 
@@ -60,7 +58,7 @@ def enroll(
     if subject is not None and not sources:
         raise InputError("--subject needs a SOURCE.")
     target, overwrite = out or model, overwrite or not out
-    with _one_at_a_time(target):
+    with changing(target):
         trained = load_model(model)
         if not hasattr(trained, "enroll"):
             remedy = " Give `sfdl identify` a --gallery." if hasattr(trained, "match") else ""
@@ -109,24 +107,3 @@ def _own_labels(sets: "Sets") -> list[str]:
             "Give --subject NAME, or put each person's files in a folder of their name."
         )
     return labels
-
-
-@contextmanager
-def _one_at_a_time(model: str) -> Iterator[None]:
-    """Two commands that changed one model at once would each lose the other's people."""
-    import locket
-
-    from sfdl_dask.methods.persistence import is_model
-    from sfdl_dask.runtime.storage import locate, writing
-
-    url = locate(model)
-    if "://" in url or not is_model(url):
-        yield
-        return
-    lock = locket.lock_file(Path(url, "enroll.lock"))
-    with writing(url):
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -48,6 +48,7 @@ def train(
     from sfdl_dask.decisions.pair_lists import threshold_at_far
     from sfdl_dask.evaluation.protocols.design import Design, estimator_for
     from sfdl_dask.evaluation.protocols.verification import Verification
+    from sfdl_dask.methods.base import check_savable
     from sfdl_dask.methods.persistence import check_destination, describe_model
     from sfdl_dask.runtime.checkpoints import checkpointed_fits, checkpointing, clear_checkpoints
     from sfdl_dask.runtime.storage import check_writable, locate, without_secrets
@@ -65,6 +66,7 @@ def train(
         opened = open_store(store)
         sets = opened.sets
         estimator = estimator_for(opened.experiment, None, seed, method.name, method.preset, given)
+    check_savable(estimator)
     estimator.plan(sets)  # bad parameters are refused before a cluster starts
     check_destination(model, overwrite=overwrite)
     beside_model = f"{locate(model)}.checkpoint"

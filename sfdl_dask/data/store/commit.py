@@ -168,11 +168,10 @@ class Format:
         values = [record[name] for name in (*self.fields, "digests")]
         return digest(json.loads(json.dumps(values, default=plain)))  # as a reader will find them
 
-    def check_destination(self, location: Location, replace: bool, remedy: str) -> str | None:
+    def check_destination(self, location: Location, replace: bool, remedy: str) -> None:
         """Refuse a place that cannot be written, or where writing would destroy something."""
-        replaces = self._replaceable(location, replace, remedy)
+        self._replaceable(location, replace, remedy)
         check_writable(location)
-        return replaces
 
     def _replaceable(self, location: Location, replace: bool, remedy: str) -> str | None:
         record, shown = self.read(location), without_secrets(location)
@@ -186,11 +185,13 @@ class Format:
         return record.get(self.pointer) if record else None
 
     @contextmanager
-    def changing(self, location: Location, replace: bool, remedy: str) -> Iterator[str | None]:
+    def changing(
+        self, location: Location, replace: bool, remedy: str, like: Like = None
+    ) -> Iterator[str | None]:
         """Wait for other writers, and give the generation that a commit inside `replaces`."""
         self.check_destination(location, replace, remedy)
         url = locate(location)
-        with locked(url) as is_alone:
+        with locked(url, like) as is_alone:
             replaces = self._replaceable(location, replace, remedy)
             try:
                 yield replaces
@@ -202,10 +203,10 @@ class Format:
                     _remove_all(self._unused(url, record))
                 raise
 
-    def claim(self, url: str) -> None:
+    def claim(self, url: str, like: Like = None) -> None:
         """Mark a new folder as ours, so that a killed write can be repeated."""
         mark = _group({"format": f"sfdl-{self.kind}", "format_version": 1})
-        update(f"{url}/zarr.json", lambda old: mark if old is None else None, like=url)
+        update(f"{url}/zarr.json", lambda old: mark if old is None else None, access(url, like))
 
     def commit(
         self,
@@ -213,8 +214,8 @@ class Format:
         record: Record,
         arrays: Mapping[str, np.ndarray],
         replaces: str | None,
-        dimensions: Mapping[str, tuple[str, ...]] | None = None,
         like: Like = None,
+        dimensions: Mapping[str, tuple[str, ...]] | None = None,
     ) -> Record:
         """Write a generation, switch to it from the one it `replaces`, and drop what it lacks."""
         generation = self.prefix + uuid4().hex[:12]

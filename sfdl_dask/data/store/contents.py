@@ -131,7 +131,7 @@ def commit(
     arrays = {name: a.astype(text) if a.dtype.kind == "U" else a for name, a in index.items()}
     in_colour = any(len(part["frame_shape"]) == 3 for part in record["parts"])
     record = record | {"format_version": 2 if in_colour or record["recipe"].get("network") else 1}
-    return Store(url, _FORMAT.commit(url, record, arrays, replaces, DIMENSIONS), index)
+    return Store(url, _FORMAT.commit(url, record, arrays, replaces, dimensions=DIMENSIONS), index)
 
 
 def forget_descriptors(url: str) -> None:
