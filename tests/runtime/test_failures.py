@@ -167,10 +167,10 @@ DIE_IN = """
 from sfdl_dask.runtime import checkpoints
 from sfdl_dask.data.store import commit as records
 write = {writer}
-def dying(url, *rest):
+def dying(url, *rest, **named):
     if {when}:
         os.kill(os.getpid(), 9)
-    write(url, *rest)
+    write(url, *rest, **named)
 {writer} = dying
 """
 
@@ -248,7 +248,7 @@ def test_a_kill_in_the_middle_of_a_checkpoint(command, assert_resumes):
 def test_a_kill_in_the_middle_of_a_save(old_model, store, command, assert_resumes):
     if old_model:
         SFDL.paper(max_iter=0).fit(store).save(command[2])
-    trap = DIE_IN.format(writer="records.write_group", when="'method' in rest[0]")
+    trap = DIE_IN.format(writer="records.update", when="rest[0].__name__ == 'switch'")
     with training([*command, "--overwrite"], trap) as process:
         assert process.wait() == -signal.SIGKILL
     if old_model:
