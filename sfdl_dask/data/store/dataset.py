@@ -1,7 +1,8 @@
 """Stores as lazy xarray Datasets, and Datasets as `Sets`."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -9,13 +10,15 @@ import dask.array
 import numpy as np
 import xarray as xr
 from dask.task_spec import Task
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from sfdl_dask.data.experiment import Experiment
-from sfdl_dask.data.sets import Sets, checked_frames, in_memory, one_for_each_set
+from sfdl_dask.data.sets import InMemory, Sets, Source, checked_frames, one_for_each_set
 from sfdl_dask.data.store.contents import DIMENSIONS, open_store
 from sfdl_dask.data.store.parts import StoredSet, frame_dimensions, read_stored
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import Location, digest, without_secrets
+from sfdl_dask.runtime.storage import Location, array_digest, digest, without_secrets
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,26 @@ class _Origin:
 
 
 def open_sets(location: Location) -> xr.Dataset:
-    """The store at a path or fsspec URL, as a Dataset whose frames are read only when needed.
+    """Open a store as a Dataset whose frames are Dask arrays, read only when they are needed.
 
-    Set i is `frames[set_start[i] : set_start[i] + set_size[i]]`. Choose sets with
-    `isel(set=...)` or `sel(set=...)`. Frames of further shapes are in `frames_1`, `frames_2`
-    and so on, and `set_array` names each set's variable.
+    Parameters
+    ----------
+    location : path or URL
+        Where `ingest` wrote the store.
+
+    Returns
+    -------
+    xarray.Dataset
+        Set i is `frames[set_start[i] : set_start[i] + set_size[i]]`. Choose sets with
+        `isel(set=...)` or `sel(set=...)`. Frames of further shapes are in `frames_1`, `frames_2`
+        and so on, and `set_array` names each set's variable.
+
+    Examples
+    --------
+    >>> from sfdl_dask import ingest, open_sets
+    >>> _ = ingest([[[1, 2], [3, 4]], [[5, 6]]], "memory://opened", labels=["ann", "bob"])
+    >>> open_sets("memory://opened")["set_size"].values.tolist()
+    [2, 1]
     """
     store = open_store(location)
     index, sizes = store.index, store.index["set_size"]
@@ -75,6 +93,42 @@ def _lazy(sets: dict[int, StoredSet], suffix: str) -> xr.Variable:
 
 def _read_run(run: list[StoredSet]) -> np.ndarray:
     return np.concatenate(read_stored(run))
+
+
+def open_without_dask(location: Location) -> xr.Dataset:
+    """`open_sets` as xarray wants it of a backend, which leaves chunking to the caller."""
+    dataset = open_sets(location)
+    for variable in dataset.variables.values():
+        if origin := variable.encoding.get("origin"):
+            variable.encoding["preferred_chunks"] = dict(variable.chunksizes)
+            variable.data = indexing.LazilyIndexedArray(_StoredFrames(variable, origin.sets))
+    return dataset
+
+
+class _StoredFrames(BackendArray):
+    def __init__(self, frames: xr.Variable, sets: dict[int, StoredSet]) -> None:
+        self.shape, self.dtype = frames.shape, frames.dtype
+        self._starts, self._sets = np.array(list(sets)), list(sets.values())
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        support = indexing.IndexingSupport.OUTER_1VECTOR
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        """Whole sets are read, since a digest covers a set."""
+        chosen, *rest = key
+        is_slice = isinstance(chosen, slice)
+        numbers = np.arange(*chosen.indices(self.shape[0])) if is_slice else np.ravel(chosen)
+        owners = np.searchsorted(self._starts, numbers, "right") - 1
+        frames = np.empty((len(numbers), *self.shape[1:]), self.dtype)
+        if len(numbers):
+            needed, places = np.unique(owners, return_inverse=True)
+            sets = [self._sets[i] for i in needed]
+            starts = np.cumsum([0, *(stored.size for stored in sets)])
+            frames = _read_run(sets)[starts[places] + numbers - self._starts[owners]]
+        for axis, index in reversed(list(enumerate(rest, 1))):
+            frames = frames[(slice(None),) * axis + (index,)]
+        return frames if is_slice or np.ndim(chosen) else frames[0]
 
 
 def _column(dataset: xr.Dataset, name: str, default: Any = None) -> np.ndarray:
@@ -125,17 +179,33 @@ def sets_of(dataset: xr.Dataset) -> Sets:
             names, subjects, scenarios, np.array([s.digest for s in intact]), intact, recipe
         )
 
-    slices = [frames[home].data[start : start + size] for home, start, size in places]
-    if any(len(piece) != size for piece, size in zip(slices, sizes, strict=True)):
+    if any(not 0 <= start <= len(frames[home]) - size for home, start, size in places):
         raise InputError("The Dataset's sets reach past its frames. Choose with isel(set=...).")
-    loaded = dask.compute(*slices, traverse=False)
-    changed = in_memory(list(map(checked_frames, loaded, names)))
-    return replace(changed, names=names, subjects=subjects, scenarios=scenarios, recipe=recipe)
+    sources: list[Source] = []
+    digests = []
+    for (home, start, _), name, array in zip(places, names, _loaded(frames, places), strict=True):
+        digests.append(array_digest(array := checked_frames(array, name)))
+        origin = frames[home].encoding.get("origin")
+        same = origin.sets.get(start) if origin else None
+        sources.append(same if same and same.digest == digests[-1] else InMemory(array))
+    return Sets(names, subjects, scenarios, np.array(digests), sources, recipe)
 
 
 def _unchanged(frames: xr.Variable) -> dict[int, StoredSet]:
     origin = frames.encoding.get("origin")
-    return origin.sets if origin and origin.dask_name == getattr(frames.data, "name", "") else {}
+    return origin.sets if origin and origin.dask_name == _dask_name(frames) else {}
+
+
+def _dask_name(frames: xr.Variable) -> str:
+    return frames.data.name if frames.chunks else ""
+
+
+def _loaded(frames: dict[str, xr.Variable], places: list[tuple[str, int, int]]) -> Iterator[Any]:
+    """One set at a time, unless the frames are computed and the sets may share that work."""
+    slices = (frames[home][start : start + size] for home, start, size in places)
+    if all(_dask_name(v).partition("-")[0] in ("", "open_dataset") for v in frames.values()):
+        return (piece.to_numpy() for piece in slices)
+    return iter(dask.compute(*(piece.data for piece in slices), traverse=False))
 
 
 def experiment_of(dataset: xr.Dataset) -> Experiment:
