@@ -4,11 +4,19 @@ import numpy as np
 from PIL import Image
 
 from sfdl_dask.data.networks.files import Network
-from sfdl_dask.data.networks.running import CROP_SIDE, LANDMARKS, session
+from sfdl_dask.data.networks.running import CROP_SIDE, LANDMARKS
+from sfdl_dask.data.networks.yunet import candidates
 
 _SEARCHED, _MARGIN = 64, 32  # a crop's side as YuNet sees it, and the black around it
-_STRIDES = (8, 16, 32)
 _LEAST_SCORE = 0.1  # the crop is known to be a face, so any sign of it is better than none
+
+
+def similarity(landmarks: np.ndarray) -> tuple[complex, complex]:
+    """The factor and the shift that take x + iy from the aligned crop to the landmarks' image."""
+    found, wanted = landmarks @ [1, 1j], LANDMARKS @ [1, 1j]
+    centred = found - found.mean()
+    turn = np.vdot(centred, centred) / np.vdot(centred, wanted)
+    return turn, found.mean() - turn * wanted.mean()
 
 
 def aligned(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
@@ -16,11 +24,9 @@ def aligned(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
     What lies outside the image is black. Networks are used to that; repeated edges cost accuracy.
     """
-    found, wanted = landmarks @ [1, 1j], LANDMARKS @ [1, 1j]
-    centred = found - found.mean()
-    turn = np.vdot(centred, centred) / np.vdot(centred, wanted)  # from the crop to the image
+    turn, shift = similarity(landmarks)
     # Landmarks count from the centre of the first pixel, and Pillow from its corner.
-    shift = found.mean() - turn * wanted.mean() + (1 - turn) * (0.5 + 0.5j)
+    shift += (1 - turn) * (0.5 + 0.5j)
     picture, step = Image.fromarray(image), max(1, int(abs(turn)))
     if step > 1:  # or the crop would alias
         picture, turn, shift = picture.reduce(step), turn / step, shift / step
@@ -40,13 +46,6 @@ def _landmarks(crop: np.ndarray, yunet: Network) -> np.ndarray | None:
     size = np.maximum(np.rint(scale * np.array(crop.shape[1::-1])), 1).astype(int)
     corner, canvas = (side - size) // 2, Image.new("RGB", (side, side))
     canvas.paste(Image.fromarray(crop).resize(tuple(size), Image.Resampling.BILINEAR), (*corner,))
-    bgr = np.asarray(canvas, np.float32).transpose(2, 0, 1)[None, ::-1]
-    names = [f"{head}_{stride}" for stride in _STRIDES for head in ("cls", "obj", "kps")]
-    outputs = iter(session(yunet, free_size=True).run(names, {"input": np.ascontiguousarray(bgr)}))
-    best, landmarks = _LEAST_SCORE, None
-    for stride, classes, objects, offsets in zip(_STRIDES, outputs, outputs, outputs, strict=True):
-        scores = np.sqrt(classes * objects).ravel()
-        if scores[cell := scores.argmax()] > best:
-            origin = divmod(cell, side // stride)[::-1]
-            best, landmarks = scores[cell], stride * (offsets[0, cell].reshape(5, 2) + origin)
-    return None if landmarks is None else (landmarks - corner + 0.5) / scale - 0.5
+    if not len(found := candidates(yunet, np.asarray(canvas), _LEAST_SCORE)):
+        return None
+    return (found[found[:, 0].argmax(), 5:].reshape(5, 2) - corner + 0.5) / scale - 0.5
