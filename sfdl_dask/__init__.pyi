@@ -1,7 +1,7 @@
 from .data.ingest.probes import read_probes as read_probes
 from .data.ingest.run import ingest as ingest
+from .data.inputs import as_sets as as_sets
 from .data.sets import Sets as Sets
-from .data.sets import as_sets as as_sets
 from .data.simulate import simulate as simulate
 from .data.store.dataset import open_sets as open_sets
 from .decisions.calibration import calibrate as calibrate

@@ -1,17 +1,15 @@
 """`Sets`: what methods know about image sets. It is light, and reads frames only when asked."""
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, Protocol, overload
 
 import numpy as np
 
-from sfdl_dask.data.names import checked_labels, is_gap
-from sfdl_dask.data.store.parts import StoredSet, read_stored
+from sfdl_dask.data.names import is_gap
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, digest
 
@@ -38,6 +36,12 @@ class Source(Protocol):
 
     def read(self) -> np.ndarray:
         """The frames as they are kept: those in colour have a last axis of red, green and blue."""
+
+
+@singledispatch
+def read_together(first: Source, sources: Sequence[Source]) -> list[np.ndarray]:
+    """The frames of sources that start with `first`. A kind of source can register a faster way."""
+    return [source.read() for source in sources]
 
 
 @dataclass(frozen=True)
@@ -140,11 +144,7 @@ class Sets:
 
     def read(self, *, colour: bool = False) -> list[np.ndarray]:
         """Each set's frames in grey or, with `colour`, as (frames, y, x, RGB) if it has colour."""
-        stored = [source for source in self.sources if isinstance(source, StoredSet)]
-        if len(stored) == len(self) and len({source.part.store for source in stored}) == 1:
-            arrays = read_stored(stored)
-        else:
-            arrays = [source.read() for source in self.sources]
+        arrays = read_together(self.sources[0], self.sources) if len(self) else []
         return arrays if colour else list(map(grey, arrays))
 
 
@@ -218,23 +218,7 @@ def one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
     return array
 
 
-def as_sets(sets: Any, labels: Any = None, scenario: Any = None) -> Sets:
-    """`Sets` from arrays, a Dataset or a store's path. `labels` and `scenario` replace theirs."""
-    if isinstance(sets, str | os.PathLike):
-        from sfdl_dask.data.store.contents import open_store
-
-        sets = open_store(sets).sets
-    elif "xarray" in sys.modules and isinstance(sets, sys.modules["xarray"].Dataset):
-        from sfdl_dask.data.store.dataset import sets_of
-
-        sets = sets_of(sets)
-    elif not isinstance(sets, Sets):
-        sets = in_memory([checked_frames(frames, str(i)) for i, frames in enumerate(listed(sets))])
-    if not len(sets):
-        raise InputError("No sets were given.")
-    if labels is not None:
-        one_for_each_set(labels, "labels", len(sets))
-        sets = replace(sets, subjects=checked_labels(labels, sets.subjects.tolist()))
-    if scenario is not None:
-        sets = replace(sets, scenarios=one_for_each_set(scenario, "scenario", len(sets)))
-    return sets
+def __getattr__(name: str) -> Any:
+    if name != "as_sets":
+        raise AttributeError(name)
+    return __import__("sfdl_dask.data.inputs", fromlist=[name]).as_sets

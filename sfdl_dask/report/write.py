@@ -8,7 +8,13 @@ from sfdl_dask.evaluation.results.export import holds_other_content
 from sfdl_dask.evaluation.values import listed
 from sfdl_dask.report.rows import read_experiments
 from sfdl_dask.report.tables import text
-from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
+from sfdl_dask.runtime.storage import (
+    Location,
+    access,
+    check_writable,
+    without_secrets,
+    write_atomically,
+)
 
 _TEXT_FORMATS = {".md": text.markdown, ".tex": text.latex, ".csv": text.spreadsheet}
 _PAGE = (".html", ".htm")
@@ -30,6 +36,7 @@ def check_destination(out: Location, *, overwrite: bool = False) -> None:
             f"{shown} exists and is not a report. Choose another name, or use "
             "`sfdl report --overwrite`."
         )
+    check_writable(out, is_file=True)
 
 
 def write_report(
@@ -60,4 +67,6 @@ def write_report(
         content = html(experiments, show_faces=faces, stores=stores, models=atoms)
     else:
         content = _TEXT_FORMATS[_suffix(out)](experiments)
-    write_atomically(locate(out), content.encode(errors="backslashreplace"))
+    tested = [experiment.group["store_url"] for experiment in experiments] if faces else []
+    sources = [url for url in tested if "://" not in url] + stores + atoms
+    write_atomically(out, content.encode(errors="backslashreplace"), like=access(*sources))

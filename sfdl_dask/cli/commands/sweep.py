@@ -41,12 +41,15 @@ def sweep(
     from sfdl_dask.evaluation.sweeps.forecast import forecast
     from sfdl_dask.evaluation.sweeps.plan import Plan
     from sfdl_dask.evaluation.sweeps.run import run
+    from sfdl_dask.runtime.storage import check_writable
 
     plan = Plan.of(read_config(config, stores))
     if dry_run:
         (print_json if as_json else _print_forecast)(forecast(plan, results))
         return
     ResultsFolder(results).check()  # before a cluster is started for nothing
+    for folder in filter(None, (results, checkpoint)):
+        check_writable(folder)
     if csv and csv == report:
         raise InputError("--csv and --report write different tables. Give each its own file.")
     if csv:

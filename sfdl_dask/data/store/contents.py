@@ -107,8 +107,8 @@ class Draft:
         """Mark a new folder as an incomplete store. An old store stays whole until `commit`."""
         _FORMAT.claim(url)
         write_group(f"{url}/{PARTS}", {}, like=url)
-        # Without this, xarray.open_zarr gives an empty Dataset. With it, it raises these words.
-        signpost = {"_FillValue": _SIGNPOST}
+        # xarray.open_zarr would give an empty Dataset. It cannot decode this, and quotes it.
+        signpost = {"units": "days", "dtype": f"timedelta64[{_SIGNPOST}]"}
         write_array(f"{url}/README", url, shape=(), dtype="int8", attributes=signpost)
         return cls(
             url, replaces, {name[:20]: name for name in _batch_names(read_record(url) or {})}

@@ -9,6 +9,7 @@ from typing import Any
 import fsspec
 import numpy as np
 
+from sfdl_dask.data.sets import Source, read_together
 from sfdl_dask.data.store.commit import read_group
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest, without_secrets, write_atomically
@@ -126,6 +127,12 @@ def read_stored(sets: Sequence[StoredSet]) -> list[np.ndarray]:
         if array_digest(array) != stored.digest:
             raise stored.damaged(f"has changed in {stored.part.path}")
     return arrays
+
+
+@read_together.register
+def _read_if_of_one_store(first: StoredSet, sources: Sequence[Source]) -> list[np.ndarray]:
+    same = [s for s in sources if isinstance(s, StoredSet) and s.part.store == first.part.store]
+    return read_stored(same) if len(same) == len(sources) else [s.read() for s in sources]
 
 
 @dataclass(slots=True)

@@ -10,7 +10,13 @@ import xarray as xr
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.results.dataset import cell_columns
-from sfdl_dask.runtime.storage import Location, locate, without_secrets, write_atomically
+from sfdl_dask.runtime.storage import (
+    Location,
+    check_writable,
+    locate,
+    without_secrets,
+    write_atomically,
+)
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CELLS_START = "store,method,estimator,preset,"
@@ -44,6 +50,7 @@ def check_csv_destination(location: Location) -> None:
         raise InputError(
             f"{without_secrets(location)} exists and is not a table of cells. Choose another name."
         )
+    check_writable(location, is_file=True)
 
 
 def to_csv(results: xr.Dataset, location: Location) -> None:

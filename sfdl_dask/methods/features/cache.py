@@ -81,7 +81,9 @@ class Cache:
         try:
             part = write_part(str(self.folder), digest, rows)
             record = {"part": part, "frames": len(rows), "digest": array_digest(rows)}
-            write_atomically(self.folder / f"{digest}.json", json.dumps(record).encode())
+            write_atomically(
+                self.folder / f"{digest}.json", json.dumps(record).encode(), self.folder
+            )
         except (OSError, InputError) as error:
             log.info("Descriptors are not cached: %s", error)
             shutil.rmtree(self.folder / digest, ignore_errors=True)
@@ -92,7 +94,7 @@ class Cache:
         with suppress(OSError):
             if stamp.exists() and stamp.stat().st_mtime > now - _DAY:
                 return
-            write_atomically(stamp, b"")
+            write_atomically(stamp, b"", self.folder)
         for ending, remove in ((".json", Path.unlink), ("", shutil.rmtree)):
             for path in self.folder.parent.glob(f"*-{_DIGEST}/{_DIGEST}{ending}"):
                 with suppress(OSError):
