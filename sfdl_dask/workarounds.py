@@ -1,6 +1,6 @@
 """Every workaround for another library's bug, and the only code that touches their insides.
 
-Each says where the bug is, and when to remove it. tests/test_workarounds.py has a test of each.
+Each says where the bug is, and when to remove it. tests/test_workarounds.py tests each.
 This module imports those libraries only when a workaround is used, so any layer may import it.
 """
 
@@ -67,6 +67,16 @@ def forget_departed_peers(worker: Any) -> None:
         loop.call_later(0.2, pool.remove, worker)
 
     handlers["remove-worker"] = remove_twice
+
+
+def adaptive_maximum(cluster: Any) -> float | None:
+    """The most workers that `cluster.adapt` allows. Dask shows only the present size.
+
+    Upstream: `Cluster.adapt` in distributed/deploy/cluster.py (2026.11) keeps its result private.
+    Remove when a cluster has a public name for it.
+    """
+    adaptive = getattr(cluster, "_adaptive", None)
+    return adaptive.maximum if adaptive and adaptive.state != "stopped" else None
 
 
 def import_jobqueue() -> ModuleType:

@@ -101,3 +101,30 @@ def test_an_ordinary_user_works_with_a_read_only_install(python, route, place):
     sfdl("train", "faces.zarr", "second.zarr")
     assert identify("second.zarr", "unknown.mp4") == "p3"
     assert compiled_late == []
+
+
+# A sample of the tests, which between them reach every dependency.
+ON_THE_LOWEST = [
+    "data/ingest/test_arrays_and_matlab.py", "data/ingest/test_image_trees.py",
+    "data/ingest/test_video.py", "data/networks", "data/store/test_store.py",
+    "deploy/test_cluster_file.py", "evaluation/test_evaluate.py", "report/test_report_page.py",
+    "runtime/test_tasks.py", "test_released_formats.py", "test_workarounds.py",
+]  # fmt: skip
+
+
+@pytest.mark.timeout(1800)
+def test_the_lowest_versions_that_are_allowed_work(tmp_path):
+    python, lowest = tmp_path / "env/bin/python", tmp_path / "lowest.txt"
+    extras = [
+        f"--extra={name}" for name in ("video", "matlab", "report", "s3", "slurm", "dashboard")
+    ]
+    uv("venv", "--no-project", "--python", "3.11", tmp_path / "env")
+    uv(
+        "pip", "compile", "-p", python, "--resolution=lowest-direct", "--only-binary=:all:",
+        *extras, "-o", lowest, ROOT / "pyproject.toml",
+    )  # fmt: skip
+    uv("pip", "install", "-p", python, "-r", lowest, f"sfdl_dask[test] @ {ROOT.as_uri()}")
+    command = [python, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'tests'}", *ON_THE_LOWEST]
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    ran = subprocess.run(command, cwd=ROOT / "tests", env=env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout[-8000:] + ran.stderr

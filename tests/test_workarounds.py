@@ -18,6 +18,7 @@ from deploy_support import eventually
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.cluster.tls import throw_away_certificates
 from sfdl_dask.runtime.tasks import compute, persist, spread, task, wait
+from sfdl_dask.workarounds import adaptive_maximum
 
 
 @pytest.mark.timeout(120)
@@ -67,6 +68,15 @@ def test_a_call_that_begins_as_its_peer_leaves_is_given_up(client):
         gone.bind(("127.0.0.1", 0))
         errors = client.run(call, f"tls://127.0.0.1:{gone.getsockname()[1]}")
     assert set(errors.values()) == {"Address removed."}
+
+
+def test_the_maximum_of_an_adaptive_cluster_is_found():
+    with local_cluster(0) as client:
+        assert adaptive_maximum(client.cluster) is None
+        adaptive = client.cluster.adapt(maximum=7)
+        assert adaptive_maximum(client.cluster) == 7
+        adaptive.stop()
+        assert adaptive_maximum(client.cluster) is None
 
 
 def test_importing_jobqueue_leaves_ctrl_c_alone():

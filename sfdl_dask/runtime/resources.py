@@ -1,5 +1,6 @@
 """What a job is predicted to need, and whether the workers have it."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -27,6 +28,11 @@ class Cost(NamedTuple):
     def peak(self, workers: int) -> float:
         """Bytes in each worker process."""
         return PROCESS_MEMORY + self.memory_each + self.memory / workers
+
+    def workers_needed(self, limit: float) -> float:
+        """How many workers of `limit` bytes hold it; infinite if no number does."""
+        room = limit - PROCESS_MEMORY - self.memory_each
+        return max(math.ceil(self.memory / room), 1) if room > 0 else math.inf
 
     @property
     def is_small(self) -> bool:
@@ -60,22 +66,19 @@ def memory_for_each(workers: int, memory: int) -> int:
 
 
 def check_fits(cost: Cost) -> None:
-    """Refuse a job that would run out of memory, before it starts."""
+    """Refuse a job that would run out of memory. If more workers could hold it, wait for them."""
     if cost.peak(1) < 2 * PROCESS_MEMORY:
         return
     if client := current_client():
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        limits = [worker["memory_limit"] for worker in workers]
-        expected = len(getattr(client.cluster, "plan", ()))
-        if not limits or not all(limits) or len(limits) < expected:
-            return  # there is no limit, or more workers are on their way
+        from sfdl_dask.runtime.cluster.growth import wait_for_room
+
+        workers, limit = wait_for_room(client, cost.workers_needed)
     else:
         from distributed.system import MEMORY_LIMIT
 
-        limits = [MEMORY_LIMIT]
-    needed = cost.peak(len(limits))
-    if needed > (limit := sum(limits) / len(limits)):
+        workers, limit = 1, MEMORY_LIMIT
+    if (needed := cost.peak(workers)) > limit:
         raise InputError(
-            f"This fit needs about {needed / 1e9:.1f} GB in each of {len(limits)} process(es), but "
+            f"This fit needs about {needed / 1e9:.1f} GB in each of {workers} process(es), but "
             f"they are limited to {limit / 1e9:.1f} GB. Add workers or memory, or use fewer frames."
         )

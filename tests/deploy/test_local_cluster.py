@@ -1,13 +1,17 @@
 """--workers: what it listens on, how its workers are set up, and how they end."""
 
+import asyncio
 import os
 import signal
+import ssl
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from dask.utils import key_split
 from deploy_support import SFDL, alive, eventually
-from distributed import LocalCluster, get_task_stream
+from distributed import Client, LocalCluster, Security, get_task_stream, rpc
 from distributed.system import MEMORY_LIMIT
 
 from sfdl_dask import SFDL as Estimator
@@ -117,3 +121,34 @@ def test_the_dashboard_takes_a_port(monkeypatch):
     monkeypatch.setenv("SFDL_DASHBOARD", "0.0.0.0:8787")
     with pytest.raises(InputError, match="takes a port"), connect(workers=1):
         pass
+
+
+def test_only_the_owner_gets_in(client):
+    info = client.scheduler_info()
+    workers = info["workers"]
+    addresses = [client.scheduler.address, *workers, *(w["nanny"] for w in workers.values())]
+    assert len(addresses) == 5
+
+    async def identity(address, security):
+        async with rpc(address, timeout=1, connection_args=security) as server:
+            return await asyncio.wait_for(server.identity(), 20)
+
+    async def try_each(scheme, security):
+        calls = (identity(address.replace("tls", scheme), security) for address in addresses)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    anonymous.check_hostname, anonymous.verify_mode = False, ssl.CERT_NONE
+    anothers = Security.temporary().get_connection_args("client")["ssl_context"]
+    anothers.verify_mode = ssl.CERT_NONE
+    for scheme, context in [("tcp", None), ("tls", anonymous), ("tls", anothers)]:
+        answers = asyncio.run(try_each(scheme, {"ssl_context": context}))
+        assert all(isinstance(answer, OSError) for answer in answers), answers
+    with Client(client.scheduler.address, security=client.security) as second:
+        assert second.submit(int, "3").result() == 3
+
+    for server in (info, *workers.values()):
+        for path in ("/", "/json/identity.json", "/info/main/logs.html", "/metrics", "/status"):
+            with closing(HTTPConnection("127.0.0.1", server["services"]["dashboard"])) as http:
+                http.request("GET", path)
+                assert http.getresponse().status == 404

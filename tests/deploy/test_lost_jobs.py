@@ -8,10 +8,12 @@ import threading
 import time
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
-from deploy_support import SFDL, assert_as_undisturbed, eventually, free_port, write_sweep
+from deploy_support import SFDL, eventually, free_port, write_sweep
 from distributed import Client, KilledWorker, LocalCluster
 from media import pattern, save
 
@@ -103,36 +105,43 @@ def test_it_is_reported_where_workers_have_no_nanny(here, cluster):
 def test_it_is_reported_when_it_kills_them_before_it_begins():
     class Poison:
         def __reduce__(self):
-            return os._exit, (1,)
+            return arrive, (os.getpid(),)
 
-    with local_cluster(2) as client, pytest.raises(KilledWorker):
-        homes = task("poison", Poison), task("reader", int)
-        homes[0].home, homes[1].home = 0.1, 0.9
-        client.wait_for_workers(2)
-        compute([task("reader", lambda *_: 0, homes[1], homes[0])])
+    def arrive(scheduler):
+        return Poison() if os.getpid() == scheduler else os._exit(1)
+
+    with local_cluster(2), pytest.raises(KilledWorker):
+        compute([task("poisoned", str, Poison())])
 
 
 def fit(store, folder):
     model = sfdl_dask.SFDL.paper(n_atoms=3, n_components=8, max_iter=8, tol=0, block_size=16)
-    fitted = model.fit(store).fitted
-    with inline():
-        np.testing.assert_equal(fitted, model.fit(store).fitted)
+    return model.fit(store).fitted
 
 
 def sweep(store, folder):
-    grid = write_sweep(folder, store, points=4)
-    sfdl_dask.sweep(grid, folder / "results")
-    with inline():
-        assert_as_undisturbed(folder / "results", grid, store)
+    results = sfdl_dask.sweep(write_sweep(folder, store, points=4), folder / "results")
+    return {name: results[name].values for name in ("status", "key", "score", "objective")}
 
 
 def ingest(store, folder):
-    for i in range(1200):
-        save(folder / f"tree/p{i % 10}/{i % 60}/{i}.png", pattern(i))
-    sfdl_dask.ingest(folder / "tree", folder / "store")
+    if not (tree := folder.parent / "tree").exists():
+        for i in range(1200):
+            save(tree / f"p{i % 10}/{i % 60}/{i}.png", pattern(i))
+    sfdl_dask.ingest(tree, folder / "store")
+    return list(sfdl_dask.as_sets(folder / "store"))
+
+
+@pytest.fixture(params=[fit, sweep, ingest])
+def assert_undisturbed(request, store, tmp_path, spread):
+    """Does the work, and compares it with that of this process, which compiles the kernels."""
+
+    def work():
+        return request.param(store, Path(mkdtemp(dir=tmp_path)))
+
     with inline():
-        sfdl_dask.ingest(folder / "tree", folder / "again")
-    assert sfdl_dask.open_sets(folder / "store").equals(sfdl_dask.open_sets(folder / "again"))
+        expected = work()
+    return lambda: np.testing.assert_equal(work(), expected)
 
 
 @contextmanager
@@ -151,10 +160,8 @@ def once_busy(client, delay, blow):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("spread")
-@pytest.mark.parametrize("work", [fit, sweep, ingest])
 @pytest.mark.parametrize("tool", ["sfdl", "dask"])
-def test_a_job_is_lost_at_any_moment(tool, work, here, cluster, store, tmp_path):
+def test_a_job_is_lost_at_any_moment(tool, assert_undisturbed, here, cluster):
     def replace(send, number):
         send(jobs[-1].popen.pid, number)
         jobs.append(start_job(here, cluster, tool))
@@ -162,16 +169,13 @@ def test_a_job_is_lost_at_any_moment(tool, work, here, cluster, store, tmp_path)
     jobs, delays = [start_job(here, cluster, tool)], random.Random(0)
     for send in (os.kill, os.killpg):
         for number in (signal.SIGTERM, signal.SIGKILL):
-            (folder := tmp_path / f"run-{len(jobs)}").mkdir()
             cluster.wait_for_workers(WORKERS)
             with once_busy(cluster, delays.random() / 2, partial(replace, send, number)):
-                work(store, folder)
+                assert_undisturbed()
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("spread")
-@pytest.mark.parametrize("work", [fit, sweep, ingest])
-def test_a_local_cluster_of_the_users_loses_every_worker(work, store, tmp_path):
+def test_a_local_cluster_of_the_users_loses_every_worker(assert_undisturbed):
     def kill_all():
         for pid in pids:
             os.kill(pid, signal.SIGKILL)
@@ -183,4 +187,4 @@ def test_a_local_cluster_of_the_users_loses_every_worker(work, store, tmp_path):
     ):
         pids = client.run(os.getpid).values()
         with once_busy(client, 0.2, kill_all):
-            work(store, tmp_path)
+            assert_undisturbed()

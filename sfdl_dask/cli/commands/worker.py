@@ -25,9 +25,10 @@ def worker(
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    from sfdl_dask.runtime.cluster.file import parse_memory
+    from sfdl_dask.runtime.cluster.file import Memory
     from sfdl_dask.runtime.cluster.servers import serve_workers
+    from sfdl_dask.validation import checked
 
     count = workers or CPU_COUNT
-    shared = MEMORY_LIMIT if memory is None else parse_memory("--memory", memory)
+    shared = MEMORY_LIMIT if memory is None else checked(Memory, memory, "--memory")
     serve_workers(address, count, shared, interface, tls)

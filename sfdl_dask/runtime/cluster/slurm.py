@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import dask.config
 from distributed import Client, Scheduler, SchedulerPlugin
 
 from sfdl_dask.errors import InputError, require
@@ -21,6 +22,7 @@ from sfdl_dask.runtime.cluster.checks import ClusterError
 from sfdl_dask.runtime.cluster.file import SlurmJobs
 from sfdl_dask.runtime.cluster.tls import read_certificates, write_certificates
 from sfdl_dask.runtime.stopping import uninterrupted
+from sfdl_dask.runtime.storage import make_folder
 from sfdl_dask.workarounds import import_jobqueue
 
 logger = logging.getLogger(__name__)
@@ -51,9 +53,16 @@ def _job_options(jobs: SlurmJobs, tls: Path) -> dict[str, Any]:
         "cores": jobs.cores,
         "processes": jobs.cores,
         "memory": jobs.memory,
-        "walltime": jobs.walltime,
+        "walltime": str(jobs.walltime),
         "job_extra_directives": [f'--output="{logs}/%j.log"', *jobs.directives],
     }
+
+
+def _without_users_jobqueue_file() -> dask.config.set:
+    """A context in which jobqueue.yaml only supplies a queue and an account that our file lacks."""
+    stock = dask.config.merge(*dask.config.defaults)["jobqueue"]["slurm"]
+    kept = {key: dask.config.get(f"jobqueue.slurm.{key}", None) for key in ("queue", "account")}
+    return dask.config.set({"jobqueue.slurm": stock | kept})
 
 
 def _check_accepted(script: str) -> None:
@@ -144,8 +153,9 @@ def slurm_cluster(jobs: SlurmJobs) -> Iterator[Client]:
     if not shutil.which("sbatch"):
         raise InputError("--cluster needs Slurm's sbatch, which is not on this host's PATH.")
     host = shared.host_address(jobs.interface)
-    jobs.folder.mkdir(parents=True, exist_ok=True)
+    make_folder(str(jobs.folder))
     with shared.settings(), shared.quiet() as level, ExitStack() as stack:
+        stack.enter_context(_without_users_jobqueue_file())
         if not (tls := jobs.tls):
             tls = Path(stack.enter_context(TemporaryDirectory(prefix="tls-", dir=jobs.folder)))
             write_certificates(tls)
