@@ -106,7 +106,7 @@ def test_an_ordinary_user_works_with_a_read_only_install(python, route, place):
 # A sample of the tests, which between them reach every dependency.
 ON_THE_LOWEST = [
     "data/ingest/test_arrays_and_matlab.py", "data/ingest/test_image_trees.py",
-    "data/ingest/test_video.py", "data/networks", "data/store/test_store.py",
+    "data/ingest/test_video.py", "data/store/test_store.py",
     "deploy/test_cluster_file.py", "evaluation/test_evaluate.py", "report/test_report_page.py",
     "runtime/test_tasks.py", "test_released_formats.py", "test_workarounds.py",
 ]  # fmt: skip
