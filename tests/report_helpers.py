@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from markdown_it import MarkdownIt
 
 from sfdl_dask.data.experiment import Experiment
-from sfdl_dask.data.ingest.arrays import Array
+from sfdl_dask.data.ingest.arrays.frames import Array
 from sfdl_dask.data.ingest.clips import Clip, Found
 from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe

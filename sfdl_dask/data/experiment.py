@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, suffix
+from sfdl_dask.data.files import MEDIA, suffix
+from sfdl_dask.data.names import set_name_of
 from sfdl_dask.errors import InputError
 
 _PAIR_COLUMNS = ("first", "second", "same", "fold")
-_MEDIA = IMAGES | VIDEOS | ARRAYS
 
 
 class Split(NamedTuple):
@@ -18,6 +18,44 @@ class Split(NamedTuple):
 
     train: np.ndarray
     test: np.ndarray
+
+
+def checked_splits(splits: Any, subjects: list[str]) -> dict[str, Split]:
+    """Splits from masks of training sets, (train, test) pairs, or a scikit-learn splitter."""
+    n_sets = len(subjects)
+    fault = InputError(
+        f"splits must be true or false for each set, shaped (splits, {n_sets}), or pairs of "
+        f"training and test positions below {n_sets} that have none in common."
+    )
+    if hasattr(splits, "get_n_splits"):
+        groups = subjects if "Group" in type(splits).__name__ else None
+        splits = splits.split(np.zeros(n_sets), subjects, groups)
+
+    def mask(chosen: Any) -> np.ndarray:
+        chosen = np.asarray(chosen)
+        if chosen.dtype == bool and chosen.shape == (n_sets,):
+            return chosen
+        if chosen.dtype.kind not in "iu" or not np.isin(chosen, range(n_sets)).all():
+            raise fault
+        return np.isin(range(n_sets), chosen)
+
+    def split(one: Any) -> Split:
+        if len(one) == 2 and np.ndim(one[0]) == 1:
+            sides = Split(*map(mask, one))
+        elif np.shape(one) == (n_sets,) and np.isin(one, (0, 1)).all():
+            sides = Split(train := np.asarray(one, bool), ~train)
+        else:
+            raise fault
+        if (sides.train & sides.test).any():
+            raise fault
+        return sides
+
+    try:
+        listed = list(splits)
+        alone = listed and np.isscalar(listed[0])
+        return {str(i): split(one) for i, one in enumerate([listed] if alone else listed)}
+    except (TypeError, ValueError, KeyError):
+        raise fault from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +73,13 @@ class Pairs:
 
     def in_full(self, names: list[str]) -> "Pairs":
         """These pairs with `clip` or `clip.mp4` spelt `subject/clip`, where one of `names` fits."""
-        short = Counter(name.partition("/")[2] for name in names)
-        full = {rest: name for name in names if short[rest := name.partition("/")[2]] == 1}
-        full |= {name: name for name in names}
+        plain = {set_name_of(name): name for name in names}
+        short = Counter(name.partition("/")[2] for name in plain)
+        full = {rest: plain[name] for name in plain if short[rest := name.partition("/")[2]] == 1}
+        full |= plain | {name: name for name in names}
 
         def spelt(name: str) -> str:
-            bare = name.rpartition(".")[0] if suffix(name) in _MEDIA else name
+            bare = name.rpartition(".")[0] if suffix(name) in MEDIA else name
             return full.get(name) or full.get(bare, name)
 
         first, second = (np.array(list(map(spelt, s.tolist()))) for s in (self.first, self.second))
@@ -54,7 +93,8 @@ class Pairs:
         if missing := [name for name in dict.fromkeys(listed) if name not in position]:
             raise InputError(
                 f"The pair list names {len(missing)} sets that are not there, such as "
-                f"{missing[0]!r}. Sets have names such as {str(names[0])!r}."
+                f"{missing[0]!r}. Sets have names such as {str(names[0])!r}. If the list names "
+                "photos, ingest them with --pairs, or with --sets-of 1."
             )
         return np.array([position[name] for name in listed], np.int64).reshape(-1, 2)
 

@@ -15,6 +15,7 @@ VIDEOS = frozenset((
     ".wmv", ".3gp",
 ))  # fmt: skip
 ARRAYS = frozenset((".npy", ".npz"))
+MEDIA = IMAGES | VIDEOS | ARRAYS
 
 _CLUTTER = frozenset((
     "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r", "lost+found",

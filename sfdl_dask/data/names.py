@@ -31,6 +31,11 @@ def name_of(label: Any) -> str:
     return name_of(float(text)) if _PRINTED_FLOAT.fullmatch(text) else text
 
 
+def set_name_of(text: str) -> str:
+    """A set's name is a path of names, such as subject/set, with either kind of slash."""
+    return "/".join(map(name_of, re.split(r"[/\\]", text)))
+
+
 def _meaning(label: Any) -> str:
     """Text is kept as written, but the "1.0" of a table still means the label 1."""
     return _WHOLE.sub(r"\1", name_of(label))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sfdl_dask.data.experiment import Experiment, Split
-from sfdl_dask.data.ingest.arrays import Array
+from sfdl_dask.data.ingest.arrays.frames import Array
 from sfdl_dask.data.ingest.clips import Clip, Found
 from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe

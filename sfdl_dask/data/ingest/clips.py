@@ -12,6 +12,7 @@ from sfdl_dask.data.files import as_name
 from sfdl_dask.data.recipe import Recipe, Size
 from sfdl_dask.data.sets import STILL
 from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.storage import array_digest
 
 
 class Unreadable(InputError):
@@ -64,6 +65,27 @@ class Content(ABC):
 
 
 @dataclass(frozen=True)
+class Ready(Content):
+    """A set that is prepared already, or only a note of why there is none."""
+
+    prepared: Prepared
+
+    @property
+    def length(self) -> int:
+        return len(self.prepared.numbers)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.prepared.frames.nbytes
+
+    def fingerprint(self) -> Any:
+        return vars(self.prepared) | {"frames": array_digest(self.prepared.frames)}
+
+    def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
+        return self.prepared
+
+
+@dataclass(frozen=True)
 class Clip:
     """A set to be. Without a name, it is numbered within its subject."""
 
@@ -88,6 +110,9 @@ class Request:
     crop: str | None = None
     size: Size | None = None
     labels: Any = None
+    variables: list[str] = field(default_factory=list)
+    axes: str | None = None
+    skip_bad: bool = False
 
 
 @dataclass(frozen=True)

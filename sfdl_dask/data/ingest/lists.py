@@ -1,16 +1,17 @@
-"""Lists that users and data sets supply: pairs of sets, subjects and labels."""
+"""Lists that users and data sets supply: pairs of sets, and subjects."""
 
-import io
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.experiment import Pairs
-from sfdl_dask.data.files import as_name
-from sfdl_dask.data.ingest.matlab import load_mat
-from sfdl_dask.data.ingest.tables import Row, heading, lines, read_table, read_text
-from sfdl_dask.data.names import is_gap
+from sfdl_dask.data.ingest.arrays.files import contents
+from sfdl_dask.data.ingest.arrays.matlab import MatFile
+from sfdl_dask.data.ingest.labels import as_names, read_names
+from sfdl_dask.data.ingest.tables import TITLE_ROWS, Row, heading, lines, read_table, read_text
+from sfdl_dask.data.names import set_name_of
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location
 
@@ -35,28 +36,53 @@ _TRUTH = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y", "same"), True),
     **dict.fromkeys(("0", "0.0", "-1", "false", "no", "n", "different"), False),
 }
-SUBJECT_HEADINGS = (
-    "person",
-    "identity",
-    "label",
-    "class",
-    "name",
-    "subject_id",
-    "subjects",
-    "labels",
-)
 
 
-def _pair_rows(path: Path, text: str) -> list[Row]:
+def _is_lfw_row(cells: list[str]) -> bool:
+    """`name 1 2` for two photos of a person, or `name 1 other 2`."""
+    return len(cells) in (3, 4) and cells[1].isdecimal() and cells[-1].isdecimal()
+
+
+def _lfw_pairs(rows: list[tuple[str, list[str]]]) -> Pairs | None:
+    """LFW's form: counts, and then for each fold its pairs of one person and its pairs of two."""
+    rows = [(place, " ".join(cells).split()) for place, cells in rows]
+    counts: list[int] = []
+    for _ in range(TITLE_ROWS):
+        if rows and not _is_lfw_row(cells := rows[0][1]):
+            counts = list(map(int, cells)) if "".join(cells).isdecimal() else counts
+            rows = rows[1:]
+    others = [cells[2] for _, cells in rows if len(cells) == 4 and _is_lfw_row(cells)]
+    if not (
+        rows and (counts or any(n.lower() not in _TRUTH and not n.isdecimal() for n in others))
+    ):
+        return None
+    for place, cells in rows:
+        if not _is_lfw_row(cells):
+            raise InputError(f"{place}: expected 'name 1 2' or 'name 1 other 2'; got {cells}.")
+    if counts and len(rows) != 2 * math.prod(counts):
+        raise InputError(
+            f"{rows[-1][0]}: the list ends after {len(rows)} pairs, but its first line announces "
+            f"{2 * math.prod(counts)}."
+        )
+    sides = [(c[0], c[1], c[0 if len(c) == 3 else 2], c[-1]) for _, c in rows]
+    first = _set_names(f"{name}/{name}_{int(number):04}" for name, number, _, _ in sides)
+    second = _set_names(f"{name}/{name}_{int(number):04}" for _, _, name, number in sides)
+    same = np.array([len(cells) == 3 for _, cells in rows])
+    turns = np.append(0, np.cumsum(same[1:] & ~same[:-1]))
+    return Pairs(first, second, same, np.arange(len(rows)) // (2 * counts[-1]) if counts else turns)
+
+
+def _pair_rows(path: Path, text: str, rows: list[tuple[str, list[str]]]) -> list[Row]:
     """YTF's lists are read by position, since the corrected one's header is not documented."""
-    rows = list(lines(text, path))
-    for i, (_, cells) in enumerate(rows[:20]):
+    for i, (_, cells) in enumerate(rows[:TITLE_ROWS]):
         headed = heading(cells[0]) == "split_number" and len(cells) >= 5
         if headed or (i == 0 and len(cells) in (5, 6) and (cells[0] + cells[1]).isdigit()):
             names = ("fold", "", "first", "second", "same", "corrected")
             return [Row(at, dict(zip(names, row, strict=False))) for at, row in rows[i + headed :]]
-    if (table := read_table(path, _PAIR_COLUMNS, ("first", "second"), text)) is not None:
+    if (table := read_table(path, _PAIR_COLUMNS, [["first"], ["second"]], text)) is not None:
         return table
+    if all(len(cells) == 1 for _, cells in rows):
+        rows = [(place, cells[0].split()) for place, cells in rows]
     if rows and all(2 <= len(cells) <= 4 for _, cells in rows):
         names4 = ("first", "second", "same", "fold")
         return [Row(at, dict(zip(names4, cells, strict=False))) for at, cells in rows]
@@ -73,14 +99,16 @@ def _truth(rows: list[Row], column: str) -> np.ndarray | None:
 
 
 def _set_names(names: Any) -> np.ndarray:
-    return np.array([as_name(name.replace("\\", "/")) for name in names])
+    return np.array([set_name_of(name) for name in names])
 
 
-def _pairs_of_mat(variables: dict[str, np.ndarray], path: Path) -> Pairs:
+def _pairs_of_mat(file: MatFile) -> Pairs:
+    path = file.path
+    variables = file.load([name for name in ("Splits", "video_names") if name in file.outline])
     splits = np.atleast_3d(variables.get("Splits", ()))
     if "video_names" not in variables or splits.shape[1] != 3:
-        raise InputError(f"{path} should hold video_names and Splits; it has {list(variables)}.")
-    names = _set_names(as_text(variables["video_names"]))
+        raise InputError(f"{path} should hold video_names and Splits; it has {contents(file)}.")
+    names = _set_names(as_names(variables["video_names"]))
     first, second, same = splits.transpose(1, 2, 0).reshape(3, -1).astype(np.int64)
     if min(first.min(), second.min()) < 1 or max(first.max(), second.max()) > len(names):
         raise InputError(f"{path}: Splits must count video_names from 1 to {len(names)}.")
@@ -89,14 +117,17 @@ def _pairs_of_mat(variables: dict[str, np.ndarray], path: Path) -> Pairs:
 
 
 def read_pairs(location: Location, content: bytes | None = None) -> Pairs:
-    """YTF's splits as text or .mat, or a table of first, second and optionally same and fold.
+    """YTF's or LFW's own list, or a table of first, second and optionally same and fold.
 
     `content` stands in for the file where that is inside an archive.
     """
     path = Path(location)
     if path.suffix.lower() == ".mat":
-        return _pairs_of_mat(load_mat(path, io.BytesIO(content) if content else None), path)
-    rows = _pair_rows(path, read_text(path, content))
+        return _pairs_of_mat(MatFile(path, content))
+    text = read_text(path, content)
+    if photos := _lfw_pairs(cells := list(lines(text, path))):
+        return photos
+    rows = _pair_rows(path, text, cells)
     if not rows:
         raise InputError(f"{path} lists no pairs.")
     first, second = (_set_names(row.required(side) for row in rows) for side in ("first", "second"))
@@ -109,34 +140,6 @@ def read_pairs(location: Location, content: bytes | None = None) -> Pairs:
     return Pairs(first, second, corrected, fold, (f"Corrected labels are used{changed}.",))
 
 
-def as_text(values: Any) -> list[str]:
-    """Labels as text, in MATLAB's order. Whole numbers saved as floats lose their '.0'."""
-    texts = []
-    for value in np.asarray(values, object).ravel("F"):
-        if isinstance(value, np.ndarray):  # a MATLAB cell
-            texts += as_text(value) or [""]
-        elif is_gap(value):
-            raise InputError(f"Label {len(texts)} is {value}. Every set needs a value.")
-        elif isinstance(value, float | np.floating) and value.is_integer():
-            texts.append(str(int(value)))
-        else:
-            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-            texts.append(text.strip())
-    return texts
-
-
 def read_subjects(location: Location) -> list[str]:
-    """Names as they are written: one a line, all on one line, or a table's subject column."""
-    path = Path(location)
-    text = read_text(path)
-    table = read_table(path, {"subject": (*SUBJECT_HEADINGS, "id")}, ("subject",), text)
-    if table is not None:
-        names = [row.required("subject") for row in table]
-    else:
-        rows = [[cell for cell in cells if cell] for _, cells in lines(text, path)]
-        if len(rows) > 1 and max(map(len, rows)) > 1:
-            raise InputError(f"{path} has several columns. Give one the heading 'subject'.")
-        names = [cell for cells in rows for cell in cells]
-    if not names:
-        raise InputError(f"{path} lists no subjects.")
-    return list(map(as_name, names))
+    """Some of a store's subjects."""
+    return read_names(location, None, each_once=True)

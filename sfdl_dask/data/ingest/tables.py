@@ -5,13 +5,13 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 from sfdl_dask.errors import InputError
 
 _DELIMITERS = ",;\t|"
-_TITLE_ROWS = 20
+TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,11 @@ class Row:
     cells: dict[str, str]
 
     def __getitem__(self, column: str) -> str:
-        return self.cells.get(column, "")
+        if "\n" in (cell := self.cells.get(column, "")):
+            raise InputError(
+                f"{self.place}: a value runs over several lines. Is a quote left open?"
+            )
+        return cell
 
     def number(self, column: str) -> float:
         return number(self.required(column), self.place)
@@ -59,24 +63,23 @@ def heading(cell: str) -> str:
 
 
 def read_table(
-    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str], text: str
+    path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[Sequence[str]], text: str
 ) -> list[Row] | None:
-    """The rows below the header, or None if no row near the top names the required columns.
+    """The rows below the header, or None if no row near the top is one.
 
-    `columns` maps each column to the other headings that it may have.
+    `columns` maps a column to the other headings that it may have; other columns keep their own.
+    A header has a column from each group of the `required`.
     """
     known = {name: column for column, others in columns.items() for name in (column, *others)}
-    for delimiter in _DELIMITERS:
+    for delimiter in sorted(_DELIMITERS, key=text.count, reverse=True):
         rows = lines(text, path, delimiter)
-        for place, header in islice(rows, _TITLE_ROWS):
+        for place, header in islice(rows, TITLE_ROWS):
             # A column's own name wins over another heading that could mean it.
             headings = list(map(heading, header))
-            names = [
-                known[h] if h in known and (h in columns or known[h] not in headings) else ""
-                for h in headings
-            ]
-            if set(required) <= set(names):
-                if twice := [name for name in names if name and names.count(name) > 1]:
+            names = [h if known.get(h) in headings else known.get(h, h) for h in headings]
+            if all(set(group) & set(names) for group in required):
+                used = {*columns, *chain(*required)}
+                if twice := [name for name in names if name in used and names.count(name) > 1]:
                     raise InputError(f"{place}: several columns give the {twice[0]}. Keep one.")
                 return [_row(at, names, cells) for at, cells in rows if cells != header]
     return None
@@ -87,9 +90,7 @@ def _row(place: str, names: list[str], cells: list[str]) -> Row:
         raise InputError(
             f"{place} has more cells than the header. Put quotes around a value with a comma."
         )
-    if any("\n" in cell for name, cell in zip(names, cells, strict=False) if name):
-        raise InputError(f"{place}: a value runs over several lines. Is a quote left open?")
-    return Row(place, dict(zip(names, cells, strict=False)))
+    return Row(place, dict(zip(names, chain(cells, repeat("")), strict=False)))
 
 
 def number(text: str, place: str) -> float:

@@ -214,8 +214,8 @@ def test_the_mobo_copy_with_a_missing_walk(tmp_path, write_mat):
 
 def test_a_cut_or_ambiguous_mat_file_is_refused(tmp_path, write_mat):
     sets = cell([columns(IMAGES)] * 2)
-    path = write_mat("two.mat", train=sets, test=sets)
-    with pytest.raises(InputError, match="one cell array"):
+    path = write_mat("two.mat", one=sets, other=sets)
+    with pytest.raises(InputError, match=r"one \(1x2 cells\).*--variables"):
         ingest(path, tmp_path / "s")
     path.write_bytes(path.read_bytes()[:-3000])
     with pytest.raises(InputError, match="damaged"):

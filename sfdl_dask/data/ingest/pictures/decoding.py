@@ -11,7 +11,7 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageOps
 
 from sfdl_dask.data.files import suffix
-from sfdl_dask.data.ingest.arrays import as_bytes
+from sfdl_dask.data.ingest.arrays.frames import Levels
 from sfdl_dask.data.ingest.clips import Unreadable
 from sfdl_dask.data.recipe import MAX_PIXELS, Size
 from sfdl_dask.errors import InputError, require
@@ -116,5 +116,5 @@ def _pixels(image: Image.Image, mode: str) -> np.ndarray:
     if image.mode == "F" or image.mode.startswith("I"):
         if not np.isfinite(levels := np.asarray(image)).all():
             raise ValueError("it holds NaN or infinite values")
-        image = Image.fromarray(as_bytes(levels))
+        image = Image.fromarray(Levels.of([levels]).as_bytes(levels))
     return np.asarray((image.convert("RGBA") if image.mode == "P" else image).convert(mode))

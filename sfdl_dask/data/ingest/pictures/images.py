@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,23 @@ class Images(Content):
         if not names:
             raise Unreadable(self.folder, "the set is empty")
         return names
+
+    def one_by_one(self) -> list[tuple[str, "Images"]]:
+        """Each file's path, and the file as a set by itself."""
+
+        def only(values: list[Any] | None, i: int) -> list[Any] | None:
+            return values and [values[i]]
+
+        return [
+            (
+                self._path(name),
+                replace(
+                    self, count=1, names=[name], boxes=only(self.boxes, i),
+                    contents=only(self.contents, i),
+                ),
+            )
+            for i, name in enumerate(self._names())
+        ]  # fmt: skip
 
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name}" if self.folder else name

@@ -45,7 +45,7 @@ def _ytc_starts(root: Listing) -> dict[str | None, Point]:
     """Where each clip's face is in its first frame, if the list of clips is in the folder."""
     columns = {"filename": (), "pos_x": (), "pos_y": ()}
     for path in root.paths([name for name in root.others if name.lower().endswith(".csv")]):
-        if rows := read_table(path, columns, list(columns), read_text(path)):
+        if rows := read_table(path, columns, [[name] for name in columns], read_text(path)):
             return {_ytc_name(r["filename"]): (r.number("pos_x"), r.number("pos_y")) for r in rows}
     return {}
 

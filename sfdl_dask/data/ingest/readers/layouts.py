@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.files import ARRAYS, Listing, listing, suffix
-from sfdl_dask.data.ingest.clips import Found, Request
-from sfdl_dask.data.ingest.lists import as_text, read_subjects
-from sfdl_dask.data.ingest.matlab import load_mat
+from sfdl_dask.data.files import Listing, listing
+from sfdl_dask.data.ingest.arrays.axes import check_axes
+from sfdl_dask.data.ingest.clips import Clip, Found, Request
+from sfdl_dask.data.ingest.labels import read_labels
 from sfdl_dask.data.ingest.readers import cox, footage, ytf
-from sfdl_dask.data.ingest.readers.cell_arrays import read_cells
 from sfdl_dask.data.ingest.readers.manifest import MANIFEST, read_flat_folder, read_manifest
-from sfdl_dask.data.ingest.readers.numpy_files import read_arrays, read_numpy, read_one_set
+from sfdl_dask.data.ingest.readers.numpy_files import ArrayFiles, read_arrays
 from sfdl_dask.data.ingest.readers.tree import read_tree
+from sfdl_dask.data.ingest.readers.variables import read_array_file
+from sfdl_dask.data.names import Roll, set_name_of
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.runtime.storage import Location, expanded, without_secrets
 
@@ -38,20 +40,6 @@ _OF_FILES = {
 LAYOUTS = sorted({"tree", "mat-features", *_DATA_SETS, *_OF_FILES, *ytf.FOLDERS})
 
 
-def _labels(labels: Any) -> Any:
-    if not isinstance(labels, str | os.PathLike):
-        return labels
-    path = Path(labels)
-    if suffix(path.name) in ARRAYS:
-        return read_one_set(path)
-    if suffix(path.name) != ".mat":
-        return read_subjects(path)
-    variables = load_mat(path)
-    if len(variables) != 1:
-        raise InputError(f"{path} should hold the labels alone; it has {list(variables)}.")
-    return np.array(as_text(*variables.values()))
-
-
 def _read_file(path: Path, request: Request) -> Found:
     kinds = (kind for kind, form in _OF_FILES.items() if re.fullmatch(form, path.name, re.I))
     kind = next(kinds, request.layout)
@@ -64,10 +52,8 @@ def _read_file(path: Path, request: Request) -> Found:
     if request.layout not in (None, kind, *fitting.get(kind, ())):
         raise InputError(f"--layout {request.layout} does not fit the file {path}.")
     if kind == "manifest":
-        return read_manifest(path)
-    if kind == "npz":
-        return read_numpy(path, request.labels)
-    return read_cells(path, request) if kind == "mat" else ytf.read_ytf_archive(path, request)
+        return read_manifest(path, request.labels)
+    return (ytf.read_ytf_archive if kind == "ytf" else read_array_file)(path, request)
 
 
 def _read_folder(root: Listing, request: Request) -> Found:
@@ -88,24 +74,45 @@ def _read_folder(root: Listing, request: Request) -> Found:
             f"{root.path} is not laid out as {request.layout}. Expected "
             f"{ytf.FOLDERS.get(request.layout or '') or _DATA_SETS[named][1]}; found {entries[:5]}."
         )
-    return read_flat_folder(root) if MANIFEST in root.others or root.is_flat else read_tree(root)
+    if MANIFEST in root.others or root.is_flat:
+        return read_flat_folder(root, request.labels)
+    return read_tree(root)
 
 
-def read_source(source: Any, request: Request) -> Found:
-    """The clips of a folder, a file or a list of arrays."""
+def read_source(source: Any, request: Request, stored: Sets | None = None) -> Found:
+    """The clips of a folder, a file or a list of arrays, named as the `stored` sets are."""
     if request.layout not in (None, *LAYOUTS):
         raise unknown("layout", request.layout, LAYOUTS)
-    request = replace(request, labels=_labels(request.labels))
+    if request.axes is not None:
+        check_axes(request.axes)
+    request = replace(request, labels=read_labels(request.labels))
     if isinstance(source, str | os.PathLike):
         found = _read_path(source, request)
     else:
-        found = read_arrays(source, request.labels)
+        found = read_arrays(source, request)
     of_arrays = found.layout in ("npz", "arrays", "mat")
-    if request.labels is not None and not of_arrays:
+    if request.labels is not None and not (of_arrays or found.layout == "manifest"):
         raise InputError(f"--labels is for .mat, .npy and .npz files; {source} names its subjects.")
+    if request.variables and found.layout not in ("npz", "mat"):
+        raise InputError("--variables is for .mat and .npz files.")
     if request.crop == "detect" and of_arrays:
         raise InputError("--detect reads image and video files. Arrays must be faces already.")
-    return found
+
+    old = (stored.subjects, stored.names, stored.scenarios) if stored else np.empty((3, 0))
+    subjects, names, scenarios = (Roll(column.tolist()) for column in old)
+
+    def settled(clip: Clip) -> Clip:
+        if not ((subject := subjects.admit(clip.subject, clip.source)) or of_arrays):
+            raise InputError(f"{clip.source}: the subject's name is blank.")
+        name, content = names.admit(set_name_of(clip.name), clip.source), clip.content
+        if isinstance(content, ArrayFiles):
+            content = replace(content, axes=request.axes)
+        return Clip(
+            name, subject, clip.source, content, scenarios.admit(clip.scenario, clip.source)
+        )
+
+    clips = map(settled, found.clips)
+    return replace(found, clips=list(clips) if isinstance(found.clips, list) else clips)
 
 
 def _read_path(source: Location, request: Request) -> Found:

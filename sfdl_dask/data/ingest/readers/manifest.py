@@ -8,16 +8,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, as_name, listing, natural, suffix
+from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, listing, natural, suffix
 from sfdl_dask.data.ingest.clips import Clip, Content, Found
-from sfdl_dask.data.ingest.lists import SUBJECT_HEADINGS
+from sfdl_dask.data.ingest.labels import SUBJECT_HEADINGS, subject_heading
 from sfdl_dask.data.ingest.pictures.boxes import Box
 from sfdl_dask.data.ingest.pictures.images import Images
 from sfdl_dask.data.ingest.pictures.video import Video
 from sfdl_dask.data.ingest.readers.numpy_files import ArrayFiles
 from sfdl_dask.data.ingest.readers.tree import content_of
 from sfdl_dask.data.ingest.tables import Row, number, read_table, read_text
+from sfdl_dask.data.names import Roll, name_of, set_name_of
 from sfdl_dask.data.sets import STILL
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import expanded
@@ -37,7 +39,6 @@ _COLUMNS = {
         "image_path",
         "video_path",
     ),
-    "subject": SUBJECT_HEADINGS,
     "set": ("set_name", "set_id", "clip"),
     "scenario": (),
     "box": ("bbox",),
@@ -114,26 +115,17 @@ def _content(entries: list[_Entry], name: str) -> Content:
 
 def _set_name(row: Row, subject: str, entry: _Entry, folder: Path) -> str:
     """`subject/set`. Without a set, photos are grouped by folder and anything else is alone."""
-    name, path = row["set"].replace("\\", "/"), entry.path
+    name, path = row["set"], entry.path
     if not name:
         grouped = suffix(path.name) in IMAGES and entry.scenario != STILL
         place = path.parent if grouped else path if path.is_dir() else path.with_suffix("")
-        name = as_name(os.path.relpath(place, folder)).lstrip("./")
-    name = as_name(name)
+        name = os.path.relpath(place, folder).lstrip("./")
+    name = set_name_of(name)
     return name if name.startswith(f"{subject}/") else f"{subject}/{name}".rstrip("/")
 
 
-def _check_spellings(rows: list[Row]) -> None:
-    """A slip of the keyboard must not make one person or set into two, or 1.200 into 1.2."""
-    spellings: dict[str, str] = {}
-    for row in rows:
-        for name in map(as_name, (row["subject"], f"{row['subject']}/{row['set']}")):
-            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-            if spellings.setdefault(plain, name) != name:
-                raise InputError(
-                    f"{row.place}: {name!r} is nearly {spellings[plain]!r}. Spell them alike, or "
-                    "clearly apart."
-                )
+def _check_decimals(rows: list[Row]) -> None:
+    """1.200 may be a thousand and more, if other numbers have decimal commas."""
     cells = [(row, row[c]) for row in rows for c in (*_SIZED, *_CORNERS, *_EYES) if row[c]]
     if any("," in cell for _, cell in cells):
         for row, cell in cells:
@@ -141,20 +133,34 @@ def _check_spellings(rows: list[Row]) -> None:
                 raise InputError(f"{row.place}: beside decimal commas, {cell!r} is ambiguous.")
 
 
-def read_manifest(path: Path, beside: Sequence[Path] = ()) -> Found:
-    """Frames keep the order of their rows. Of the paths `beside` it, the unlisted are ignored."""
-    text = read_text(path)
-    rows = read_table(path, _COLUMNS, ("path", "subject"), text)
+def _rows(path: Path, text: str) -> list[Row] | None:
+    """A title above the header may say "File" too, so a row that also names subjects wins."""
+    with_subjects = read_table(path, _COLUMNS, [["path"], SUBJECT_HEADINGS], text)
+    return with_subjects or read_table(path, _COLUMNS, [["path"]], text)
+
+
+def read_manifest(path: Path, column: Any = None, beside: Sequence[Path] = ()) -> Found:
+    """Frames keep the order of their rows. Of the paths `beside` it, the unlisted are ignored.
+
+    `column` is the heading of the subjects, if the user has chosen one.
+    """
+    if not isinstance(column, str | None):
+        raise InputError(f"{path} names its subjects. --labels can only choose one of its columns.")
+    rows = _rows(path, text := read_text(path))
     if not rows:
         raise InputError(
             f"{path} needs a header with the columns path and subject, and rows below it. It "
             f"starts with {text[:60]!r}."
         )
-    _check_spellings(rows)
+    _check_decimals(rows)
+    column, names = subject_heading(rows, path, column), Roll()
     sets: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
     seen: dict[tuple[Path, Box | None], str] = {}
     for row in rows:
-        subject, scenario = as_name(row.required("subject")), as_name(row["scenario"].lower())
+        if not (subject := names.admit(row[column], row.place)):
+            raise InputError(f"{row.place}: the subject is missing.")
+        names.admit(f"{subject}/{set_name_of(row['set'])}", row.place)
+        scenario = name_of(row["scenario"].lower())
         entry = _Entry(row.place, _file(row, path.parent), scenario, _box(row))
         if (earlier := seen.setdefault((entry.path, entry.box), row.place)) != row.place:
             raise InputError(f"{row.place}: {row['path']} is listed already ({earlier}).")
@@ -181,15 +187,15 @@ def read_manifest(path: Path, beside: Sequence[Path] = ()) -> Found:
 def has_manifest(folder: Listing) -> bool:
     """Whether there is one that names subjects: a template may have been left unfilled."""
     path = folder.path / MANIFEST
-    rows = path.exists() and read_table(path, _COLUMNS, ("path", "subject"), read_text(path))
-    return any(row["subject"] for row in rows or ())
+    rows = path.exists() and _rows(path, read_text(path))
+    return any(row[name] for row in rows or () for name in SUBJECT_HEADINGS)
 
 
-def read_flat_folder(folder: Listing) -> Found:
+def read_flat_folder(folder: Listing, column: Any) -> Found:
     """The folder's manifest. If there is none, write one for the user to fill in, and stop."""
     manifest = folder.path / MANIFEST
     if manifest.exists():
-        return read_manifest(manifest, folder.paths(folder.media) + folder.folders)
+        return read_manifest(manifest, column, folder.paths(folder.media) + folder.folders)
     prefix = "./"  # a spreadsheet would run a name that starts with '=' as a formula
     if not os.access(folder.path, os.W_OK):
         manifest, prefix = Path(f"{folder.path.name}-{MANIFEST}").absolute(), f"{folder.path}/"

@@ -1,171 +1,152 @@
-""".npz and .npy files of images or features."""
+"""NumPy arrays: many sets packed in a .npz file, one set in files of its own, and lists."""
 
-import math
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
-from sfdl_dask.data.experiment import Experiment
+from sfdl_dask.data.experiment import Experiment, checked_splits
 from sfdl_dask.data.files import stamp
-from sfdl_dask.data.ingest.arrays import Array
-from sfdl_dask.data.ingest.clips import Clip, Content, Found, Prepared, Unreadable
-from sfdl_dask.data.ingest.lists import as_text
+from sfdl_dask.data.ingest.arrays.axes import Arrangement
+from sfdl_dask.data.ingest.arrays.files import NumpyFile, contents
+from sfdl_dask.data.ingest.arrays.frames import Array, Levels, array_clip
+from sfdl_dask.data.ingest.clips import Clip, Content, Found, Prepared, Request, Unreadable
+from sfdl_dask.data.ingest.labels import given_names, label_variables, one_for_each, subjects_in
 from sfdl_dask.data.recipe import Recipe, check_set_size
-from sfdl_dask.data.sets import is_colour_photo, listed
+from sfdl_dask.data.sets import checked_frames, listed
 from sfdl_dask.errors import InputError
 
-_FRAMES = ("frames", "features", "embeddings")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        pickled = "pickle" in str(error)
-        cause = "it holds objects, and pickles are never loaded. Save text with astype(str)"
-        raise Unreadable(str(path), cause if pickled else error) from error
-
-
-def one_for_each(values: Any, what: str, n_sets: int, source: object) -> list[str]:
-    text = as_text(values)
-    if len(text) != n_sets:
-        raise InputError(f"{source} has {n_sets} sets, but {what} has {len(text)} entries.")
-    return text
-
-
-def _stream(path: Path, member: str, sizes: np.ndarray) -> Iterator[np.ndarray]:
-    """A member's sets one by one, so that a file larger than memory can be read."""
-    with _reading(path), zipfile.ZipFile(path) as archive, archive.open(f"{member}.npy") as file:
-        wide = npy.read_magic(file) != (1, 0)
-        shape, fortran, dtype = (npy.read_array_header_2_0 if wide else npy.read_array_header_1_0)(
-            file
-        )
-        if len(shape) < 2 or shape[0] != sizes.sum():
-            raise InputError(
-                f"{path}: set_size adds up to {sizes.sum()} frames, but {member} has shape {shape}."
-            )
-        if fortran or dtype.hasobject:
-            file.seek(0)
-            yield from np.split(npy.read_array(file), np.cumsum(sizes)[:-1])
-            return
-        for size in sizes.tolist():
-            content = file.read(size * math.prod(shape[1:]) * dtype.itemsize)
-            yield np.frombuffer(content, dtype).reshape(size, *shape[1:])
+FRAMES = ("frames", "features", "embeddings")
 
 
 def holds_many_sets(path: Path) -> bool:
+    """Whether this is a .npz file with the sizes of its sets, or with a label for each row."""
     if path.suffix.lower() != ".npz":
         return False
-    with _reading(path), zipfile.ZipFile(path) as archive:
-        return "set_size.npy" in archive.namelist()
+    file = NumpyFile(path)
+    labels = [name for name in label_variables(file) if name not in ("id", "ids")]
+    return "set_size" in file.outline or any(file.outline[name].size > 1 for name in labels)
 
 
-def read_one_set(path: Path) -> np.ndarray:
-    """The only array of a .npy or .npz file. A vector is one frame's features."""
-    if holds_many_sets(path):
+def _only_array(path: str, arrangement: Arrangement) -> np.ndarray:
+    file = NumpyFile(Path(path))
+    if "set_size" in file.outline:
         raise InputError(f"{path} holds many sets. Ingest it by itself, with --append if need be.")
-    with _reading(path):
-        loaded = np.load(path)
-        if not isinstance(loaded, np.ndarray):
-            with loaded:
-                names = [name for name in _FRAMES if name in loaded] or loaded.files
-                if len(names) != 1:
-                    raise InputError(f"{path} holds the arrays {names}; expected one, or 'frames'.")
-                loaded = loaded[names[0]]
-    return np.atleast_2d(loaded)
-
-
-def _is_one_image(frame: np.ndarray) -> bool:
-    """A matrix of integers is a picture, and one of floats holds features."""
-    return is_colour_photo(frame) or (
-        frame.ndim == 2 and len(frame) > 1 and frame.dtype.kind != "f"
-    )
+    names = [name for name in FRAMES if name in file.outline] or list(file.outline)
+    if len(names) != 1:
+        raise Unreadable(path, f"it holds {contents(file)}; expected one array, or 'frames'")
+    arrangement.check(file.outline[names[0]])
+    array = file.load(names)[names[0]]
+    if not (array.size and array.dtype.kind in "biuf" and np.isfinite(array).all()):
+        raise Unreadable(path, "it is empty, or holds NaN, infinite values or text")
+    return array
 
 
 @dataclass(frozen=True)
 class ArrayFiles(Content):
-    """One set in .npy or .npz files, which the worker opens."""
+    """One set in .npy or .npz files, which the worker opens. Several files are a frame each."""
 
     paths: list[str]
+    axes: str | None = None
 
     @property
     def length(self) -> int:
         return 16 + len(self.paths)
 
     def fingerprint(self) -> Any:
-        return list(map(stamp, self.paths))
+        return [list(map(stamp, self.paths)), self.axes]
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
-        arrays = [read_one_set(Path(path)) for path in self.paths]
-        if len(arrays) > 1:  # a frame to a file
-            arrays = [array[None] if _is_one_image(array) else array for array in arrays]
-        for path, array in zip(self.paths, arrays, strict=True):
-            if array.shape[1:] != arrays[0].shape[1:]:
+        arrangement = Arrangement(self.paths[0], self.axes, 0 if self.paths[1:] else None)
+        arrays, skipped = {}, []
+        for path in self.paths:
+            try:
+                arrays[path] = _only_array(path, arrangement)
+            except Unreadable as error:
+                if not skip_bad:
+                    raise
+                skipped.append(error.entry())
+        if not arrays:
+            return Prepared(skipped=skipped)
+        pieces = arrangement.sets(list(arrays.values()))
+        for path, piece in zip(arrays, pieces, strict=True):
+            if piece.shape[1:] != pieces[0].shape[1:]:
                 raise InputError(f"{path} and {self.paths[0]} hold frames of different sizes.")
-        return Array.of(np.concatenate(arrays), self.paths[0]).prepare(recipe, skip_bad)
+        prepared = Array.of(np.concatenate(pieces), self.paths[0]).prepare(recipe, skip_bad)
+        prepared.skipped = skipped
+        return prepared
 
 
-def read_numpy(path: Path, labels: Any = None) -> Found:
-    """`frames` with `set_size` and `subject`, or a .npy array with a label for each row."""
-    if not holds_many_sets(path):
-        if labels is None:
-            raise InputError(
-                f"{path} does not say which frames form a set or whom they show. Expected a .npz "
-                "with frames (or features), set_size and subject; or give --labels, with a "
-                "subject for each row; or keep one file a set, as subject/set.npy."
-            )
-        rows = read_one_set(path)
-        # With three dimensions, rows of bytes are images and rows of floats are sets of features.
-        single = rows.ndim == 2 or (rows.ndim == 3 and rows.dtype.kind != "f")
-        return read_arrays(list(rows[:, None] if single else rows), labels, str(path))
-
-    with _reading(path), np.load(path) as file:
-        member = next((name for name in _FRAMES if name in file), None)
-        if member is None:
-            raise InputError(f"{path} has no array 'frames' or 'features', only {file.files}.")
-        known = ("set_size", "subject", "scenario", "set_name", "splits")
-        table = {name: file[name] for name in known if name in file}
-    sizes = table.pop("set_size")
+def _set_sizes(file: NumpyFile, member: str) -> np.ndarray:
+    sizes, shape = file.load(["set_size"])["set_size"], file.outline[member].shape
     if sizes.ndim != 1 or sizes.dtype.kind not in "iuf" or (sizes % 1).any() or (sizes < 0).any():
-        raise InputError(f"{path}: set_size must be a list of frame counts.")
-    check_set_size(int(sizes.max(initial=0)), f"A set of {path}")
-    splits = np.atleast_2d(table.pop("splits", []))
-    if splits.size and (splits.shape[1:] != sizes.shape or not np.isin(splits, (0, 1)).all()):
-        raise InputError(f"{path}: splits must be true or false, shaped (splits, {len(sizes)}).")
-    table = {"set_name": [""] * len(sizes), "scenario": ["video"] * len(sizes)} | table
-    table["subject"] = table.get("subject", [""] * len(sizes)) if labels is None else labels
+        raise InputError(f"{file.path}: set_size must be a list of frame counts.")
+    check_set_size(int(sizes.max(initial=0)), f"A set of {file.path}")
+    if len(shape) < 2 or shape[0] != sizes.sum():
+        raise InputError(
+            f"{file.path}: set_size adds up to {sizes.sum()} frames, but {member} is {shape}."
+        )
+    return sizes.astype(np.int64)
+
+
+def read_packed(file: NumpyFile, request: Request) -> Found:
+    """The `frames` of all sets in order, with each set's `set_size` and subject. It is streamed."""
+    path = file.path
+    member = next((name for name in request.variables or FRAMES if name in file.outline), None)
+    if member is None:
+        raise InputError(
+            f"{path} holds {contents(file)}. Name the frames or features with --variables NAME."
+        )
+    sizes, declared = _set_sizes(file, member), file.outline[member]
+    usual = {2: "td", 3: "thw"}.get(declared.ndim)
+    arrangement = Arrangement(f"{path}:{member}", request.axes or usual)
+    arrangement.check(declared[:1])
+    table = file.load([n for n in ("scenario", "set_name", "splits") if n in file.outline])
+    splits = checked_splits(table.pop("splits", []), [""] * len(sizes))
+    table = {"set_name": np.full(len(sizes), ""), "scenario": np.full(len(sizes), "video")} | table
     text = {name: one_for_each(values, name, len(sizes), path) for name, values in table.items()}
+    labels = subjects_in(file, request.labels, label_variables(file), lambda _: True)
+    what = "subject" if request.labels is None else "labels"
+    subjects = one_for_each(labels or [""] * len(sizes), what, len(sizes), path)
+
+    def sets() -> Iterator[np.ndarray]:
+        return (arrangement.sets([frames])[0] for frames in file.stream(member, sizes))
 
     def clips() -> Iterator[Clip]:
-        for i, frames in enumerate(_stream(path, member, sizes.astype(np.int64))):
-            source = f"{path}[{i}]"
-            content = Array.of(frames, source)
-            yield Clip(
-                text["set_name"][i], text["subject"][i], source, content, text["scenario"][i]
-            )
+        levels = Levels() if declared.ndim == 2 or declared.dtype == np.uint8 else Levels.of(sets())
+        for i, frames in enumerate(sets()):
+            clip = array_clip(frames, subjects[i], f"{path}[{i}]", levels, request.skip_bad)
+            yield replace(clip, name=text["set_name"][i], scenario=text["scenario"][i])
 
-    experiment = Experiment.of({}, {"splits": splits} if splits.size else {})
-    return Found("npz", clips(), experiment=lambda _: experiment)
+    return Found("npz", clips(), experiment=lambda _: Experiment(splits=splits))
 
 
-def read_arrays(sets: Any, labels: Any, source: str = "arrays") -> Found:
-    """Sets that are already in memory."""
-    sets = listed(sets)
-    subjects = one_for_each(
-        [""] * len(sets) if labels is None else labels, "labels", len(sets), source
-    )
+def read_arrays(sets: Any, request: Request) -> Found:
+    """Sets that are already in memory: a list of arrays, or one array with a row for each."""
+    stacked = None
+    if isinstance(sets, np.ndarray) and sets.dtype.kind != "O":
+        stacked = max((request.axes or "").find("n"), 0)
+        sets = np.moveaxis(sets, stacked, 0)
+    arrays = [
+        one if isinstance(one, np.ndarray) else _as_array(one, f"arrays[{i}]")
+        for i, one in enumerate(listed(sets))
+    ]
+    if isinstance(request.labels, str):
+        raise InputError(f"The file of labels {request.labels} does not exist.")
+    labels = [""] * len(arrays) if request.labels is None else given_names(request.labels)
+    subjects = one_for_each(labels, "labels", len(arrays), "arrays")
+    arrays = Arrangement("The source", request.axes, stacked).sets(arrays)
+    alike = len({array.dtype for array in arrays}) == 1
+    levels = Levels.of(array for array in arrays if array.ndim > 2) if alike else None
     clips = [
-        Clip("", subject, f"{source}[{i}]", Array.of(frames, f"{source}[{i}]"))
-        for i, (frames, subject) in enumerate(zip(sets, subjects, strict=True))
+        array_clip(frames, subject, f"arrays[{i}]", levels, request.skip_bad)
+        for i, (frames, subject) in enumerate(zip(arrays, subjects, strict=True))
     ]
     return Found("arrays", clips)
+
+
+def _as_array(frames: Any, name: str) -> np.ndarray:
+    """Tensors convert themselves, whatever their axes. Anything else must be a set as it stands."""
+    return np.asarray(frames) if hasattr(frames, "__array__") else checked_frames(frames, name)

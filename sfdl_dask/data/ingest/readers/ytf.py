@@ -1,7 +1,6 @@
 """YouTube Faces, unpacked or straight from its tar archive."""
 
 import hashlib
-import io
 import lzma
 import re
 import tarfile
@@ -14,16 +13,17 @@ from typing import Any
 
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.files import IMAGES, Listing, is_clutter, listing, natural, stamp, suffix
-from sfdl_dask.data.ingest.arrays import Array
+from sfdl_dask.data.ingest.arrays.frames import Array
+from sfdl_dask.data.ingest.arrays.limits import check_frames
+from sfdl_dask.data.ingest.arrays.matlab import MatFile
 from sfdl_dask.data.ingest.clips import Clip, Content, Found, Prepared, Request, Unreadable
 from sfdl_dask.data.ingest.lists import read_pairs
-from sfdl_dask.data.ingest.matlab import load_mat
 from sfdl_dask.data.ingest.pictures.boxes import Box
 from sfdl_dask.data.ingest.pictures.cropping import YTF_MARGIN
 from sfdl_dask.data.ingest.pictures.images import Images
 from sfdl_dask.data.ingest.tables import lines, number, read_text
 from sfdl_dask.data.published import PUBLISHED, published_experiment
-from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.data.recipe import Recipe, check_set_size
 from sfdl_dask.errors import InputError
 
 # In order of preference.
@@ -32,6 +32,7 @@ FOLDERS = {
     "ytf-frames": "frame_images_DB",
     **dict.fromkeys(("ytf-lbp", "ytf-fplbp", "ytf-cslbp"), "descriptors_DB"),
 }
+_MAX_FOLDER_BYTES = 500_000_000  # for the frames of a video, or the descriptors of a person
 _BOXES = ".labeled_faces.txt"
 _PAIR_LIST = re.compile(r"meta_and_splits\.mat|.*splits.*\.txt", re.I)
 _DESCRIPTORS = re.compile(r"(aligned_)?video_(\d+)\.mat", re.I)
@@ -55,10 +56,12 @@ class Descriptors(Content):
         return [stamp(self.path), self.variable, hashlib.sha256(self.content).hexdigest()]
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
-        variables = load_mat(Path(self.path), io.BytesIO(self.content) if self.content else None)
-        if self.variable not in variables:
-            raise Unreadable(self.path, f"expected {self.variable}, found {list(variables)}")
-        return Array.of(variables[self.variable].T, self.path).prepare(recipe, skip_bad)
+        file = MatFile(Path(self.path), self.content)
+        if self.variable not in file.outline:
+            raise Unreadable(self.path, f"expected {self.variable}, found {list(file.outline)}")
+        check_frames(file.outline[self.variable].T.shape, self.path)
+        columns = file.load([self.variable])[self.variable]
+        return Array.of(columns.T, self.path).prepare(recipe, skip_bad)
 
 
 def _boxes(path: Path, content: bytes | None = None) -> dict[str, Box]:
@@ -155,6 +158,7 @@ def read_ytf(root: Listing, request: Request) -> Found | None:
 
 def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[tuple[Path, bytes]]:
     """One pass over an archive. Nothing is extracted, so its names never reach the disk."""
+    folder, held, files = None, 0, 0  # a folder's files are kept until it ends
     try:
         with tarfile.open(path) as archive:
             while member := archive.next():
@@ -162,6 +166,15 @@ def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[
                 inner = PurePosixPath(member.name.lstrip("/"))
                 if any(map(is_clutter, inner.parts)) or not (member.isfile() and wanted(inner)):
                     continue
+                if inner.parent != folder:
+                    folder, held, files = inner.parent, 0, 0
+                held, files = held + member.size, files + 1
+                check_set_size(files, str(path / folder))
+                if held > _MAX_FOLDER_BYTES:
+                    raise InputError(
+                        f"{path / folder} holds {held / 1e6:,.0f} MB or more. The limit for one "
+                        f"folder of an archive is {_MAX_FOLDER_BYTES / 1e6:.0f} MB: unpack it."
+                    )
                 if file := archive.extractfile(member):
                     yield path / inner, file.read()
             # tarfile ends quietly at a cut or damaged header; a whole archive ends in zeros.
@@ -169,7 +182,7 @@ def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[
             tail = stream.read(1 << 24)
             if not tail or any(tail[:512]):
                 raise EOFError("it ends early")
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError, MemoryError) as error:
         raise InputError(f"The archive {path} is cut short or damaged: {error}.") from error
 
 
