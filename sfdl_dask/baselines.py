@@ -1,5 +1,6 @@
 """The methods that the SFDL and SDA papers compare with. docs/baselines.md describes each."""
 
+from sfdl_dask.methods.baselines.cosine import Cosine
 from sfdl_dask.methods.baselines.set_estimators import (
     AHISD,
     CDL,
@@ -29,5 +30,6 @@ __all__ = [
     "MMD",
     "MSM",
     "SANP",
+    "Cosine",
     "PaLoLDA",
 ]

@@ -13,6 +13,7 @@ from sfdl_dask.runtime.storage import Location
 METHODS = {
     "sfdl": "sfdl.estimator:SFDL",
     "sda": "sda.estimator:SDA",
+    "cosine": "baselines.cosine:Cosine",
     "msm": "baselines.set_estimators:MSM",
     "dcc": "baselines.set_estimators:DCC",
     "mmd": "baselines.set_estimators:MMD",

@@ -101,17 +101,26 @@ class Features:
     def names(self) -> list[str]:
         return [self.descriptor] if self.function else _names(self.descriptor)
 
+    def only(self, names: list[str]) -> "Features":
+        """The features of some of the names."""
+        digests = dict(zip(self.embedders, self.digests, strict=True))
+        if own := tuple(digests[name] for name in names if name in digests):
+            return Features("+".join(names), self.shape, own, self.aligns, self.resamples)
+        return Features("+".join(names), self.shape)
+
     def parts(self) -> list["Features"]:
         """The features of each name in "lpq+gabor". Precomputed ones are used once, as they are."""
-        if len(self.names) == 1 or len(self.shape) == 1:
+        if self.function:
             return [self]
-        digests = dict(zip(self.embedders, self.digests, strict=True))
-        return [
-            Features(name, self.shape, (digests[name],), self.aligns, self.resamples)
-            if name in digests
-            else Features(name, self.shape)
-            for name in self.names
-        ]
+        return [self.only([name]) for name in self.names[: None if len(self.shape) == 2 else 1]]
+
+    def by_kind(self) -> tuple["Features | None", "Features | None"]:
+        """The part that may be embeddings, and the hand-made part, if there is one."""
+        if self.function or len(self.shape) == 1:
+            return self, None
+        hand_made = [name for name in self.names if name in DESCRIPTORS]
+        embeddings, rest = (self.only(n) if n else None for n in ([*self.embedders], hand_made))
+        return embeddings, rest
 
     @property
     def width(self) -> int:
@@ -167,15 +176,14 @@ class Features:
     def read(self, sets: Sets) -> np.ndarray:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
         if self.embedders:
-            return _side_by_side([part.read_unscaled(sets) for part in self.parts()])
+            return _side_by_side([part._read_unscaled(sets) for part in self.parts()])
         return np.concatenate(rows_of(sets, self, self.describe))
 
     def read_each(self, sets: Sets) -> list[np.ndarray]:
         """`read`, cut into each set's rows."""
         return np.split(self.read(sets), np.cumsum(sets.sizes)[:-1])
 
-    def read_unscaled(self, sets: Sets) -> np.ndarray:
-        """`read`, but a network's rows keep their lengths, which follow the faces' quality."""
+    def _read_unscaled(self, sets: Sets) -> np.ndarray:
         if embedder := self.embedders.get(self.descriptor):
             return np.concatenate(embedder.read(sets))
         return self.read(sets)
@@ -193,10 +201,6 @@ def features_of(method: Any, sets: Sets, default: str = "pixels") -> Features:
     size = checked(Size | None, method.frame_size, "frame_size")
     usual = getattr(type(method), "frame_size", None)
     return Features.of(sets, descriptor, size, resamples=size not in (None, usual))
-
-
-def fused_features(sets: Sets, names: str, frame_size: tuple[int, int] | None) -> list[Features]:
-    return Features.of(sets, names, frame_size).parts()
 
 
 def _names(descriptor: str) -> list[str]:

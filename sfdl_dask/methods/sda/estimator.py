@@ -1,6 +1,6 @@
 """The SDA estimator. docs/sda.md gives the formulas and each parameter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -8,10 +8,13 @@ from pydantic import Field
 
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.features.blocks import descriptor_stage
-from sfdl_dask.methods.features.extraction import Features, fused_features
+from sfdl_dask.methods.features.extraction import Features, features_of
 from sfdl_dask.methods.features.pca import pca_cost, pca_stage, projection_stage
+from sfdl_dask.methods.metric.choosing import POOLINGS
+from sfdl_dask.methods.metric.estimators import Choices, MetricMethod, with_embedding
+from sfdl_dask.methods.metric.fitting import with_metric
+from sfdl_dask.methods.metric.model import UNSEEN
 from sfdl_dask.methods.parameters import Descriptor, Pooling
 from sfdl_dask.methods.sda import matching, solvers
 from sfdl_dask.methods.sda.model import assemble
@@ -22,31 +25,78 @@ from sfdl_dask.validation import Count, Flag, Number, Positive, Size, Whole
 
 Weight = Annotated[Number, Field(le=1e6)]
 
+_DESCRIPTOR, _SHRINKAGE = "mirrored-lpq+mirrored-gabor", 7e-4
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class SDA(Method):
+class SDA(MetricMethod):
     """Scenario oriented discriminant analysis (Chen, Wang, Xiao and Cai).
 
     Learns a map for stills and a map for video frames into a common space, in which `match`
     compares people whom training has not seen. Training sets whose scenario is "still" are the
-    stills; every other scenario is a kind of video.
+    stills; every other scenario is a kind of video. docs/sda.md has the formulas.
+
+    Parameters
+    ----------
+    descriptor : str or callable, optional
+        What turns a frame into a row (docs/descriptors.md). By default, the network that the
+        store was made with, or else "mirrored-lpq+mirrored-gabor".
+    frame_size : (height, width) or None
+        The size that frames are resampled to; None is that of most training frames.
+    pca_components : int
+        The principal components that are kept of each descriptor, at most.
+    n_components : int, optional
+        The dimensions of the common space. By default, all.
+    solver : {"closed-form", "descent"}
+        Whiten each subject's own variation, or take the paper's gradient steps on J.
+    alpha : float
+        The weight of the between-subject term in J.
+    shrinkage : float, optional
+        The closed form's ridge, as a share of the whole variation. By default 7e-4, and for
+        embeddings the fit chooses how much to learn on held-out people (docs/networks.md).
+    tying : float
+        How strongly the closed form holds the two maps together.
+    spread_weight : float
+        How much the frames' scatter about their video's mean counts in the closed form.
+    learning_rate, max_iter : float, int
+        The length of the descent's steps, and their number at most.
+    per_scenario : bool
+        Learn maps for each kind of video too.
+    pooling : {"mean", "closest"}, optional
+        Match a video by its mean or by its closest frame. By default the mean, and for embeddings
+        the fit chooses.
+    cohort_neighbors : int
+        A gallery still is handicapped by its cosine with so many nearest training videos.
+    choices : dict, optional
+        The `choices_` of an earlier fit on embeddings, to be taken and not made again.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> faces = rng.normal(size=(6, 12))
+    >>> stills, videos = ([face + rng.normal(0, 0.1, (n, 12)) for face in faces] for n in (1, 5))
+    >>> scenarios = ["still"] * 4 + ["video"] * 4
+    >>> model = SDA().fit(stills[:4] + videos[:4], [0, 1, 2, 3] * 2, scenario=scenarios)
+    >>> model.match(stills[4:], videos[4:]).argmax(axis=1).tolist()
+    [0, 1]
     """
 
-    descriptor: Descriptor = "mirrored-lpq+mirrored-gabor"
+    descriptor: Descriptor = None
     frame_size: Size | None = (64, 64)
     pca_components: Count = 1400
     n_components: Count | None = None
     solver: Literal["closed-form", "descent"] = "closed-form"
     alpha: Weight = 0.5
     # With less, the map can collapse onto directions in which the frames happen not to vary.
-    shrinkage: Annotated[Weight, Field(ge=1e-5)] = 7e-4
+    shrinkage: Annotated[Weight, Field(ge=1e-5)] | None = None
     tying: Weight = 5.0
     spread_weight: Weight = 5.0
     learning_rate: Annotated[Positive, Field(lt=2)] = 0.5  # with more, J can rise
     max_iter: Whole = 50
     per_scenario: Flag = False
-    pooling: Pooling = "mean"
+    pooling: Pooling | None = None
     cohort_neighbors: Whole = 10
+    choices: Choices = None
 
     name = "sda"
 
@@ -63,8 +113,8 @@ class SDA(Method):
         }
         return cls(**{**published, **params})
 
-    def _features(self, sets: Sets) -> list[Features]:
-        return fused_features(sets, self.descriptor, self.frame_size)
+    def _features(self, sets: Sets) -> Features:
+        return features_of(self, sets, _DESCRIPTOR)
 
     def _kinds(self, sets: Sets) -> list[str]:
         """The kinds of video that get maps of their own."""
@@ -73,7 +123,26 @@ class SDA(Method):
         return sorted(set(sets.scenarios.astype(str).tolist()) - {STILL})
 
     def stages(self, sets: Sets) -> Stage:
-        features, kinds = self._features(sets), self._kinds(sets)
+        """The maps of each descriptor and, for embeddings, the choice of how much to learn."""
+        features = self._features(sets)
+        embeddings, hand_made = features.by_kind()
+        if not embeddings or self.shrinkage or self.solver == "descent":
+            return self._maps(sets, features.parts())
+        own = hand_made or embeddings
+        params = {field.name: getattr(self, field.name) for field in fields(SDA)}
+        params |= {
+            "descriptor": hand_made and own.descriptor,
+            "shrinkage": _SHRINKAGE,
+            "choices": None,
+        }
+        return with_metric(
+            sets, embeddings, self._maps(sets, own.parts()), self.choices,
+            questions=[UNSEEN], closest=self.pooling and POOLINGS[self.pooling],
+            method="sda", params=params, hand_made=bool(hand_made),
+        )  # fmt: skip
+
+    def _maps(self, sets: Sets, features: list[Features]) -> Stage:
+        kinds = self._kinds(sets)
         paired = {kind: _count_paired(sets, kind) for kind in (None, *kinds)}
         inputs = []
         for one in features:
@@ -91,7 +160,7 @@ class SDA(Method):
             *inputs,
             features=features,
             kinds=kinds,
-            pooling=self.pooling,
+            pooling=self.pooling or "mean",
             cohort_neighbors=self.cohort_neighbors,
         )
 
@@ -100,7 +169,8 @@ class SDA(Method):
             return {name: getattr(self, name) for name in ("alpha", "n_components", *names)}
 
         if self.solver == "closed-form":
-            params = given("shrinkage", "tying", "spread_weight")
+            params = given("tying", "spread_weight")
+            params["shrinkage"] = self.shrinkage or _SHRINKAGE
             return Stage("closed form", solvers.in_closed_form, moments, version=2, **params)
         # Among two held-out people, a standardised cosine is ±1 whatever the map.
         params = given("learning_rate", "max_iter") | {"validate": subjects >= 3 * FOLDS}
@@ -108,14 +178,14 @@ class SDA(Method):
 
     def cost(self, sets: Sets) -> Cost:
         frames, maps = int(sets.sizes.sum()), 1 + len(self._kinds(sets))
-        total = np.zeros(3)
-        for features in self._features(sets):
+        total, joined = np.zeros(3), self._features(sets)
+        for features in joined.parts():
             k = min(self.pca_components, features.width, frames)
             solver = 400 if self.solver == "descent" else 40
             operations = 2 * frames * k * (features.width + k) + maps * solver * k**3
             own = operations / OPERATIONS_A_SECOND, 4 * k * (frames + maps * 8 * k), 0
             total += np.add(own, pca_cost(frames, features, k))
-        return Cost(*total.tolist())
+        return with_embedding(Cost(*total.tolist()), sets, joined)
 
     @property
     def history_(self) -> dict[str, list[float]]:
@@ -136,13 +206,26 @@ class SDA(Method):
         return len(self.history_["objective"]) - 1
 
     def match(self, gallery: Any, probes: Any, *, scenario: Any = None) -> np.ndarray:
-        """Scores shaped (probes, gallery); higher is closer.
+        """Score each probe video against each gallery still; higher is closer.
 
-        With `per_scenario`, `scenario` can give the kind of each probe.
+        Parameters
+        ----------
+        gallery, probes : Dataset, path or sequence of arrays
+            Sets of anybody.
+        scenario : array-like, optional
+            With `per_scenario`, the kind of each probe, in place of a store's own.
+
+        Returns
+        -------
+        ndarray of shape (probes, gallery)
         """
         gallery, probes = as_sets(gallery), as_sets(probes, scenario=scenario)
-        with in_place_if_few(gallery.sizes.sum() + probes.sizes.sum()):
-            return matching.match(self.fitted, gallery, probes)
+
+        def own() -> np.ndarray:
+            with in_place_if_few(gallery.sizes.sum() + probes.sizes.sum()):
+                return matching.match(self.fitted, gallery, probes)
+
+        return metric.match(gallery, probes, own) if (metric := self._metric) else own()
 
 
 def _count_paired(sets: Sets, kind: str | None) -> int:

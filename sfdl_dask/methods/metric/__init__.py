@@ -1,0 +1,1 @@
+"""Comparing embeddings: their cosine, and as much learning as held-out people show to help."""

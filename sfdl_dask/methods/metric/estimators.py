@@ -1,0 +1,60 @@
+"""What the estimators that compare embeddings have in common."""
+
+from typing import Any, Literal, Self
+
+from sklearn.base import clone
+
+from sfdl_dask.data.networks.files import Network
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.features.extraction import Features
+from sfdl_dask.methods.metric.choosing import Choice
+from sfdl_dask.methods.metric.model import Metric
+from sfdl_dask.runtime.resources import Cost
+
+Choices = dict[Literal["unseen", "trained"], Choice] | None
+
+
+class MetricMethod(Method):
+    """A `Method` whose model may hold a `Metric`, beside or in place of what it learns itself."""
+
+    @property
+    def _metric(self) -> Metric | None:
+        return Metric.of(self.fitted)
+
+    @property
+    def choices_(self) -> dict[str, Any] | None:
+        """What the fit chose for its embeddings (docs/networks.md), or None if it has none."""
+        return self._metric.choices if self._metric else None
+
+    @property
+    def networks_(self) -> list[Network]:
+        """The face networks from which all scores come; none if another descriptor has a part."""
+        metric, features = self._metric, self._own_features()
+        if metric and not any(choice["weight"] for choice in metric.choices.values()):
+            features = [metric.features]
+        if any(len(one.embedders) < len(one.names) for one in features):
+            return []
+        return [embedder.network for one in features for embedder in one.embedders.values()]
+
+    @property
+    def stock_threshold_(self) -> float | None:
+        """The network's published threshold, if all scores are its cosines with nothing learned."""
+        choices, networks = self.choices_, self.networks_
+        plain = choices and not any(one["shrinkage"] or one["weight"] for one in choices.values())
+        return networks[0].threshold if plain and len(networks) == 1 else None
+
+    def settled(self) -> Self:
+        """An unfitted copy that keeps this fit's choices, so that its scores share their scale."""
+        copy: Self = clone(self)
+        return copy.set_params(choices=self.choices_) if "choices" in vars(self) else copy
+
+    def _own_features(self) -> list[Features]:
+        """Those of the model that the method learns itself."""
+        saved = self.fitted.get("features", [])
+        return [Features(**one) for one in (saved if isinstance(saved, list) else [saved])]
+
+
+def with_embedding(cost: Cost, sets: Sets, features: Features) -> Cost:
+    """The cost, and that of running the networks."""
+    return cost._replace(seconds=cost.seconds + features.seconds_a_frame * int(sets.sizes.sum()))
