@@ -50,6 +50,7 @@ class Cosine(Enroller, MetricMethod):
     name = "cosine"
 
     def plan(self, sets: Sets) -> Stage:
+        """`stages(sets)`, for any number of subjects."""
         return self._checked().stages(sets.labelled())
 
     def stages(self, sets: Sets) -> Stage:

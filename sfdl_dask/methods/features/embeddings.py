@@ -5,13 +5,13 @@ for each whole set, with NaN for the frames that nobody has asked for yet.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 from weakref import WeakValueDictionary
 
-import locket
 import numpy as np
+from filelock import FileLock, Timeout
 
 from sfdl_dask.data.networks.alignment import aligned_crop
 from sfdl_dask.data.networks.files import Network, split_options
@@ -136,11 +136,12 @@ def _claimed(key: str, wait: bool, cache: Cache | None = None) -> Iterator[bool]
         if mine and cache:
             path = cache.folder / f"{key}.lock"
             try:
-                with suppress(OSError):  # without locks, work is only done twice
-                    held.enter_context(locket.lock_file(str(path), timeout=None if wait else 0))
-                    held.callback(path.unlink, missing_ok=True)
-            except locket.LockError:
+                held.enter_context(FileLock(path, timeout=-1 if wait else 0, mode=0o600))
+                held.callback(path.unlink, missing_ok=True)
+            except Timeout:
                 mine = False
+            except (OSError, NotImplementedError):
+                pass  # without locks, work is only done twice
         yield mine
 
 

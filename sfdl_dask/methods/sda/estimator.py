@@ -126,7 +126,8 @@ class SDA(MetricMethod):
         """The maps of each descriptor and, for embeddings, the choice of how much to learn."""
         features = self._features(sets)
         embeddings, hand_made = features.by_kind()
-        if not embeddings or self.shrinkage or self.solver == "descent":
+        stated = self.shrinkage or self.n_components or self.per_scenario
+        if not embeddings or stated or self.solver == "descent":
             return self._maps(sets, features.parts())
         own = hand_made or embeddings
         params = {field.name: getattr(self, field.name) for field in fields(SDA)}

@@ -123,7 +123,7 @@ def by_video(row: Row) -> dict[str, Quote]:
         return {}
     figures, table = None, 3
     if name == "sda" and changes.keys() <= {"descriptor"}:
-        fused = "+".join(sorted(row.summary["parameters"]["descriptor"].split("+")))
+        fused = "+".join(sorted(str(row.summary["parameters"]["descriptor"]).split("+")))
         figures, table = _DESCRIPTORS.get(fused), 2
     elif not changes:
         figures = _STILL_TO_VIDEO.get(name)

@@ -76,7 +76,7 @@ def test_matching_is_the_cosine_of_the_mapped_frames(pooling):
 
 
 def test_the_default_scores_use_what_pca_leaves_out_and_the_cohort():
-    model = SDA(pca_components=10, cohort_neighbors=3).fit(people(20, 0))
+    model = SDA(pca_components=10, cohort_neighbors=3, shrinkage=7e-4).fit(people(20, 0))
     fitted, (gallery, probes) = model.fitted_, sides(people(4, 1))
     P = fitted["components_0"]
 
@@ -157,11 +157,11 @@ def test_each_kind_of_video_can_have_maps_of_its_own():
 
     kinds = ("plain", "reversed")
     train, test = (with_a_reversed_camera(people(n, n, kinds=kinds)) for n in (100, 20))
-    one, each = SDA().fit(train), SDA(per_scenario=True).fit(train)
+    one, each = SDA(shrinkage=7e-4).fit(train), SDA(per_scenario=True).fit(train)
     gallery, probes = sides(test)
     scores, pooled = each.match(gallery, probes), one.match(gallery, probes)
     for kind in kinds:
-        alone = SDA().fit(train.take(np.isin(train.scenarios, ["still", kind])))
+        alone = SDA(shrinkage=7e-4).fit(train.take(np.isin(train.scenarios, ["still", kind])))
         mine = probes.scenarios == kind
         np.testing.assert_allclose(scores[mine], alone.match(gallery, probes)[mine], atol=0.1)
     assert np.abs(scores - pooled).max() > 0.3
