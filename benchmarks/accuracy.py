@@ -28,7 +28,7 @@ from sfdl_dask.runtime.tasks import inline
 TARGETS = {"pie": 95, "eth80": 97, "lfw_sets": 98}
 ABLATIONS = {
     "W fixed (`joint=False`)": {"joint": False},
-    "Eq. 7 in place of the margin (`code_sparsity=0.05`)": {"code_sparsity": 0.05},
+    "Eq. 7 in place of the margin (`objective=paper`)": {"objective": "paper"},
     "No whitening (`whitening=0`)": {"whitening": 0},
     "Half the filters, and no cells (`descriptor='texture'`)": {"descriptor": "texture"},
     "Pixels (`descriptor='pixels'`)": {"descriptor": "pixels"},

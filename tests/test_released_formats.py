@@ -1,4 +1,4 @@
-"""Models and results that version 0.1.0 wrote, from simulated clips. Never write them again:
+"""Models and results that releases wrote, from simulated clips. Never write them again:
 every later release must open these very files, and give the same answers.
 """
 
@@ -15,9 +15,16 @@ MODELS, RESULTS = (
 )
 
 
-@pytest.mark.parametrize("name", ["sfdl", "sfdl-paper", "sda"])
-def test_a_released_model_gives_its_released_answers(name):
-    model, expected = load_model(MODELS / name), json.loads((MODELS / "expected.json").read_text())
+OBJECTIVES = {"sfdl": "margin", "sfdl-enrolled": "margin", "sda": None}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(MODELS.parent.glob("models-format-*/s*")), ids=lambda path: str(path.parts[-2:])
+)
+def test_a_released_model_gives_its_released_answers(path):
+    model, name = load_model(path), path.name
+    expected = json.loads((path.parent / "expected.json").read_text())
+    assert model.get_params().get("objective") == OBJECTIVES.get(name, "paper")
     with np.load(MODELS / "probes.npz") as arrays:
         stills, probes = arrays["stills"], arrays["probes"]
     # LPQ's codes are signs, which another CPU's rounding can flip.
@@ -26,6 +33,11 @@ def test_a_released_model_gives_its_released_answers(name):
         scores = model.decision_function(probes)
         np.testing.assert_allclose(scores, expected[name]["decision_function"], atol=1e-4)
         assert model.predict(probes).tolist() == expected[name]["predict"]
+
+
+def test_a_released_model_keeps_its_thresholds():
+    assert load_model(MODELS / "sfdl-enrolled").calibration_.verification.far == 0.2
+    assert load_model(MODELS / "sfdl-no-graph").calibration_.open_set.far == 0.3
 
 
 def test_a_released_model_takes_a_newcomer():

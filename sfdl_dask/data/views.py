@@ -22,6 +22,14 @@ class SomeFrames:
         return self.source.read()[self.frames]
 
 
+def whole_of(source: Source) -> tuple[Source, np.ndarray]:
+    """The set of which this is a view, and the positions of the view's frames in it."""
+    if not isinstance(source, SomeFrames):
+        return source, np.arange(source.shape[0])
+    whole, chosen = whole_of(source.source)
+    return whole, chosen[source.frames]
+
+
 def some_frames(sets: Sets, frames: Sequence[np.ndarray]) -> Sets:
     """Each set cut to the frames at these ascending positions."""
     sources, digests = list(sets.sources), sets.digests.tolist()

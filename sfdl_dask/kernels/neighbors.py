@@ -1,6 +1,6 @@
-"""Nearest frames of the same class and of other classes, searched cell by cell.
+"""Nearest frames of the same class and of other classes, searched clump by clump.
 
-A cell is a few similar frames of one class. A frame is compared in full only with the cells whose
+A clump is a few similar frames of one class. A frame is compared in full only with the clumps whose
 centres lie within its radius, which is judged on short sketches of the frames.
 """
 
@@ -9,23 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from sfdl_dask.kernels.jit import kernel, ordered_kernel
+from sfdl_dask.kernels.labelled import Labelled
 
-CELL = 16
+CLUMP = 16
 SAME, OTHER = 0, 1
 _TILE = 128
 
 
-class Cells(NamedTuple):
-    """Cells in rising order of their labels."""
+class Clumps(NamedTuple):
+    """Clumps in rising order of their labels."""
 
-    members: np.ndarray  # (cells, CELL) frame numbers, filled up with -1
-    centres: np.ndarray  # (cells, sketch + 1): minus the centre's sketch, and ½‖centre‖²
-    labels: np.ndarray
-
-
-class Queries(NamedTuple):
-    frames: np.ndarray
-    numbers: np.ndarray  # so that no frame is its own neighbour
+    members: np.ndarray  # (clumps, CLUMP) frame numbers, filled up with -1
+    centres: np.ndarray  # (clumps, sketch + 1): minus the centre's sketch, and ½‖centre‖²
     labels: np.ndarray
 
 
@@ -37,59 +32,61 @@ class Nearest(NamedTuple):
 
 
 def sketch(frames: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Rows whose product with `Cells.centres` ranks the cells by distance."""
+    """Rows whose product with `Clumps.centres` ranks the clumps by distance."""
     return np.hstack([frames @ axes.T, np.ones((len(frames), 1), np.float32)])
 
 
 def _bisect(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
-    if len(members) <= CELL:
+    if len(members) <= CLUMP:
         return [members]
     centred = points[members] - points[members].mean(axis=0)
     spread = centred @ centred[np.einsum("ij,ij->i", centred, centred).argmax()]
     order = members[np.argsort(centred @ (spread @ centred), kind="stable")]
-    half = -(-len(members) // CELL) // 2 * CELL
+    half = -(-len(members) // CLUMP) // 2 * CLUMP
     return _bisect(points, order[:half]) + _bisect(points, order[half:])
 
 
-def split_into_cells(block: Queries, axes: np.ndarray) -> Cells:
-    """Halve each class along its widest direction until the parts are cells."""
+def split_into_clumps(block: Labelled, axes: np.ndarray) -> Clumps:
+    """Halve each class along its widest direction until the parts are clumps."""
     points = block.frames @ axes.T
     classes = (np.flatnonzero(block.labels == label) for label in np.unique(block.labels))
     parts = [part for members in classes for part in _bisect(points, members)]
-    members = np.full((len(parts), CELL), -1, np.int64)
-    for cell, part in zip(members, parts, strict=True):
-        cell[: len(part)] = block.numbers[part]
+    members = np.full((len(parts), CLUMP), -1, np.int64)
+    for clump, part in zip(members, parts, strict=True):
+        clump[: len(part)] = block.numbers[part]
     means = np.array([block.frames[part].mean(axis=0) for part in parts])
     centres = np.column_stack([-means @ axes.T, 0.5 * np.einsum("ij,ij->i", means, means)])
-    return Cells(members, centres, block.labels[[part[0] for part in parts]])
+    return Clumps(members, centres, block.labels[[part[0] for part in parts]])
 
 
-def cells_needed(
-    queries: Queries, axes: np.ndarray, cells: Cells, exact: Nearest
+def clumps_needed(
+    queries: Labelled, axes: np.ndarray, clumps: Clumps, exact: Nearest
 ) -> list[list[int]]:
-    """For SAME and OTHER: how many of the nearest cells it takes to reach each exact neighbour."""
-    cell_of = np.empty(cells.members.max() + 2, np.int64)  # the last place takes the -1s
-    cell_of[cells.members] = np.arange(len(cells.members))[:, None]
+    """For SAME and OTHER: how many of the nearest clumps it takes to reach each exact neighbour."""
+    clump_of = np.empty(clumps.members.max() + 2, np.int64)  # the last place takes the -1s
+    clump_of[clumps.members] = np.arange(len(clumps.members))[:, None]
     needed: list[list[int]] = [[], []]
     for point, label, found in zip(
         sketch(queries.frames, axes), queries.labels, exact.numbers, strict=True
     ):
-        distances = cells.centres @ point
-        for kind, rivals in enumerate((cells.labels == label, cells.labels != label)):
-            wanted = distances[cell_of[found[kind][found[kind] >= 0]]]
+        distances = clumps.centres @ point
+        for kind, rivals in enumerate((clumps.labels == label, clumps.labels != label)):
+            wanted = distances[clump_of[found[kind][found[kind] >= 0]]]
             needed[kind] += (distances[rivals] <= wanted[:, None]).sum(axis=1).tolist()
     return needed
 
 
-def radii(queries: Queries, axes: np.ndarray, cells: Cells, visits: tuple[int, int]) -> np.ndarray:
-    """(frames, 2): the distances within which lie that many SAME and OTHER cells."""
+def radii(
+    queries: Labelled, axes: np.ndarray, clumps: Clumps, visits: tuple[int, int]
+) -> np.ndarray:
+    """(frames, 2): the distances within which lie that many SAME and OTHER clumps."""
     found = np.full((len(queries.frames), 2), np.inf, np.float32)
     points = sketch(queries.frames, axes)
     for label in np.unique(queries.labels):
-        own = slice(*np.searchsorted(cells.labels, [label, label + 1]))
+        own = slice(*np.searchsorted(clumps.labels, [label, label + 1]))
         members = np.flatnonzero(queries.labels == label)
         for rows in np.split(members, range(_TILE, len(members), _TILE)):
-            others = points[rows] @ cells.centres.T
+            others = points[rows] @ clumps.centres.T
             same = others[:, own].copy()
             others[:, own] = np.inf
             for kind, distances in enumerate((same, others)):
@@ -132,22 +129,24 @@ def _offer(nearest: Nearest, i: int, kind: int, count: int, distance: float, num
 
 
 @kernel
-def _visit_cells(
-    queries: Queries,
+def _visit_clumps(
+    queries: Labelled,
     radius: np.ndarray,
-    block: Queries,
-    cells: Cells,
-    cell_distances: np.ndarray,
+    block: Labelled,
+    clumps: Clumps,
+    clump_distances: np.ndarray,
     counts: tuple[int, int],
     nearest: Nearest,
 ) -> None:
     visitors = np.empty(len(queries.frames) + 4, np.int64)
-    products, halves = np.empty(16, np.float32), np.empty(CELL, np.float32)
-    for cell, members in enumerate(cells.members):
-        n_visitors, label = 0, cells.labels[cell]
+    products, halves = np.empty(16, np.float32), np.empty(CLUMP, np.float32)
+    for clump, members in enumerate(clumps.members):
+        n_visitors, label = 0, clumps.labels[clump]
         for i in range(len(queries.frames)):
             visitors[n_visitors] = i
-            n_visitors += cell_distances[cell, i] < radius[i, np.int64(queries.labels[i] != label)]
+            n_visitors += (
+                clump_distances[clump, i] < radius[i, np.int64(queries.labels[i] != label)]
+            )
         if not n_visitors:
             continue
         visitors[n_visitors : n_visitors + 4] = visitors[0]
@@ -174,11 +173,11 @@ def _visit_cells(
 
 
 def search(
-    queries: Queries,
+    queries: Labelled,
     axes: np.ndarray,
     radius: np.ndarray | None,
-    blocks: list[Queries],
-    cells: list[Cells],
+    blocks: list[Labelled],
+    clumps: list[Clumps],
     counts: tuple[int, int],
 ) -> Nearest:
     """The `counts` nearest frames in blocks of consecutive frames. Without radii it is exact."""
@@ -186,9 +185,9 @@ def search(
     nearest = Nearest(np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32))
     radius = np.full(shape[:2], np.inf, np.float32) if radius is None else radius
     points = sketch(queries.frames, axes)
-    for block, its_cells in zip(blocks, cells, strict=True):
-        distances = its_cells.centres @ points.T
-        _visit_cells(queries, radius, block, its_cells, distances, counts, nearest)
+    for block, its_clumps in zip(blocks, clumps, strict=True):
+        distances = its_clumps.centres @ points.T
+        _visit_clumps(queries, radius, block, its_clumps, distances, counts, nearest)
     return nearest
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfdl_dask.data.store.commit import Format
+from sfdl_dask.methods.migrations import to_format_2
 from sfdl_dask.runtime.commit import Conflict
 from sfdl_dask.runtime.permissions import Access
 from sfdl_dask.runtime.storage import Location, access, identity, locate
@@ -35,7 +36,13 @@ class SavedModel(NamedTuple):
 
 
 _FORMAT = Format(
-    "model", "sfdl train", pointer="generation", prefix="arrays-", fields=SavedModel._fields
+    "model",
+    "sfdl train",
+    pointer="generation",
+    prefix="arrays-",
+    fields=SavedModel._fields,
+    version=2,
+    upgrades={1: to_format_2},
 )
 
 

@@ -28,9 +28,9 @@ from sfdl_dask.evaluation.protocols.trials import Identification, Matching
 KINDS = {
     "default": SFDL,
     "paper": SFDL.paper,
-    "eq7": partial(SFDL, code_sparsity=0.05),
+    "eq7": partial(SFDL, objective="paper"),
     "narrow": partial(SFDL, n_components=20),
-    "narrow eq7": partial(SFDL, n_components=40, code_sparsity=0.05),
+    "narrow eq7": partial(SFDL, n_components=40, objective="paper"),
 }
 each_kind = pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
 SMALL = ("--set=n_components=40", "--set=descriptor=pixels", "--set=max_iter=2")

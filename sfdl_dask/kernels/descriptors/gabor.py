@@ -55,11 +55,11 @@ def _bank(width: int, stride: int, k_max: float, sigma: float) -> _Bank:
 
 
 @lru_cache(maxsize=16)
-def _cell_weights(samples: int, cells: int) -> np.ndarray:
-    """(cells, samples): averages over equal cells, which split the samples on their borders."""
-    edges = np.linspace(0, samples, cells + 1)[:, None]
+def _region_weights(samples: int, regions: int) -> np.ndarray:
+    """(regions, samples): averages over equal regions, which split the samples on their borders."""
+    edges = np.linspace(0, samples, regions + 1)[:, None]
     covered = np.clip(edges - np.arange(samples), 0, 1)
-    return (np.diff(covered, axis=0) * cells / samples).astype(np.float32)
+    return (np.diff(covered, axis=0) * regions / samples).astype(np.float32)
 
 
 @kernel
@@ -115,7 +115,7 @@ def gabor_magnitudes(
 ) -> np.ndarray:
     """|frame ∗ ψ| at every `stride`-th pixel, as float32 (frame, scale × orientation, y, x).
 
-    With `grid` (rows, columns), the samples are averaged over that many equal cells. Frames are
+    With `grid` (rows, columns), the samples are averaged over that many equal regions. Frames are
     mirrored at their borders. The defaults are those of the SDA paper.
     """
     count, height, width = frames.shape
@@ -126,7 +126,7 @@ def gabor_magnitudes(
     for start in range(0, count, step):
         found = _magnitudes(frames[start : start + step], stride, bank)
         if grid:
-            found = _cell_weights(columns, grid[1]) @ found.reshape(FILTERS, columns, -1)
-            found = _cell_weights(rows, grid[0]) @ found.reshape(FILTERS, grid[1], rows, -1)
+            found = _region_weights(columns, grid[1]) @ found.reshape(FILTERS, columns, -1)
+            found = _region_weights(rows, grid[0]) @ found.reshape(FILTERS, grid[1], rows, -1)
         out[start : start + step] = found.transpose(3, 0, 2, 1)
     return out

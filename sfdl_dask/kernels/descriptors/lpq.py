@@ -119,12 +119,12 @@ def lpq_histograms(frames: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
 @kernel
 def _weigh(codes: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     line = np.empty((len(columns), BINS), np.float32)
-    cells, xs = np.nonzero(columns)
+    regions, xs = np.nonzero(columns)
     for frame in range(len(codes)):
         for y in range(codes.shape[1]):
             line[:] = 0
             for i in range(len(xs)):
-                line[cells[i], codes[frame, y, xs[i]]] += columns[cells[i], xs[i]]
+                line[regions[i], codes[frame, y, xs[i]]] += columns[regions[i], xs[i]]
             for row in range(len(rows)):
                 weight, source, target = rows[row, y], line.ravel(), out[frame, row].ravel()
                 if weight:

@@ -17,8 +17,8 @@ from sfdl_dask.kernels.simd.vectors import LANES, add_positive, filled, load, mu
 SIDE, PATCH, GRID, LEVELS = 48, 5, 6, 32
 AXES = PATCH**2 - 1  # of a patch without its mean
 RICH_FILTERS = 256
-CELL = 4  # codes are summed in squares of this side, then pooled by Gaussian windows
-HALF = SIDE // 2 + CELL  # the columns that the left half's windows reach; a vector holds them
+SQUARE = 4  # codes are summed in squares of this side, then pooled by Gaussian windows
+HALF = SIDE // 2 + SQUARE  # the columns that the left half's windows reach; a vector holds them
 _BATCH = 16  # frames whose sums stay in cache
 
 _ORDER = np.arange(PATCH)
@@ -52,10 +52,12 @@ def spread_filters() -> np.ndarray:
 
 @cache
 def windows() -> np.ndarray:
-    """(18, cells): the left three columns of a 6×6 grid of Gaussian windows."""
-    distance = (np.arange(SIDE // CELL) + 0.5) * CELL * GRID / SIDE - np.arange(0.5, GRID)[:, None]
+    """(18, squares): the left three columns of a 6×6 grid of Gaussian windows."""
+    distance = (np.arange(SIDE // SQUARE) + 0.5) * SQUARE * GRID / SIDE - np.arange(0.5, GRID)[
+        :, None
+    ]
     down = np.exp(-0.5 * (distance / 0.45) ** 2)
-    both = np.kron(down, down[: GRID // 2, : HALF // CELL])
+    both = np.kron(down, down[: GRID // 2, : HALF // SQUARE])
     return (both / both.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -91,23 +93,27 @@ def _whiten(image: np.ndarray, floor: float, across: np.ndarray, patches: np.nda
 
 
 @ordered_kernel
-def _cell_sums(images: np.ndarray, filters: np.ndarray, unsigned: int, floor: float) -> np.ndarray:
-    """(images, cells, filters): the codes of the left half's patches, summed in each cell.
+def _square_sums(
+    images: np.ndarray, filters: np.ndarray, unsigned: int, floor: float
+) -> np.ndarray:
+    """(images, squares, filters): the codes of the left half's patches, summed in each square.
 
     The first `unsigned` filters ignore the sign of their response.
     """
-    columns, count = HALF // CELL, filters.shape[1]
-    sums = np.empty((len(images), SIDE // CELL * columns, count), np.float32)
+    columns, count = HALF // SQUARE, filters.shape[1]
+    sums = np.empty((len(images), SIDE // SQUARE * columns, count), np.float32)
     across = padded_zeros((SIDE + PATCH - 1) * PATCH, LANES)
     patches = padded_zeros(SIDE * AXES, LANES)
     for i in range(len(images)):
         _whiten(images[i], floor, across, patches)
         own = sums[i]
-        for cell in range(len(own)):
-            top, left = cell // columns * CELL, cell % columns * CELL
+        for square in range(len(own)):
+            top, left = square // columns * SQUARE, square % columns * SQUARE
             for first in range(0, count, LANES):
                 total = filled(0)
-                for pair in range(CELL * CELL // 2):  # more at once would not fit AVX2's registers
+                for pair in range(
+                    SQUARE * SQUARE // 2
+                ):  # more at once would not fit AVX2's registers
                     row, x = (top + pair // 2) * AXES, left + pair % 2 * 2
                     one = other = filled(-1)
                     for axis in range(AXES):
@@ -120,7 +126,7 @@ def _cell_sums(images: np.ndarray, filters: np.ndarray, unsigned: int, floor: fl
                             total = add_positive(
                                 total, multiply_add(filled(-1), excess, filled(-2))
                             )
-                store(total, own, cell, first)
+                store(total, own, square, first)
     return sums
 
 
@@ -165,7 +171,7 @@ def _described(frames: np.ndarray, filters: np.ndarray, unsigned: int, floor: fl
     for first in range(0, len(frames), _BATCH):
         images = _prepared(frames[first : first + _BATCH])
         for view in (images, images[:, :, ::-1].copy()):
-            pooled = windows() @ _cell_sums(view, filters, unsigned, floor)
+            pooled = windows() @ _square_sums(view, filters, unsigned, floor)
             rows[first : first + _BATCH] += np.sqrt(pooled)
     return rows.reshape(len(frames), -1)
 

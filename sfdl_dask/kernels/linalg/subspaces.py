@@ -3,21 +3,10 @@
 import numpy as np
 
 from sfdl_dask.kernels.jit import ordered_kernel
+from sfdl_dask.kernels.linalg.eigen import leading, peaks_up
 
 # Directions with less than this share of the top one's energy are float32 rounding.
 _NEGLIGIBLE = 1e-10
-
-
-def _fix_signs(directions: np.ndarray) -> np.ndarray:
-    largest = np.abs(directions).argmax(axis=1)[:, None]
-    signs = np.sign(np.take_along_axis(directions, largest, axis=1))
-    return np.ascontiguousarray(directions * signs, np.float32)
-
-
-def _eigenpairs(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    energies, vectors = np.linalg.eigh(gram)
-    kept = np.flatnonzero(energies > _NEGLIGIBLE * max(energies[-1], 0))[::-1]
-    return energies[kept], vectors.T[kept]
 
 
 def gram(rows: np.ndarray) -> np.ndarray:
@@ -28,8 +17,8 @@ def gram(rows: np.ndarray) -> np.ndarray:
 
 def directions_of_gram(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues (falling) and eigenvectors (float32 rows) of a Gram matrix, up to its rank."""
-    energies, vectors = _eigenpairs(matrix)
-    return energies, _fix_signs(vectors)
+    energies, vectors = leading(matrix, share=_NEGLIGIBLE)
+    return energies, np.ascontiguousarray(peaks_up(vectors.T), np.float32)
 
 
 def directions_of_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,8 +27,15 @@ def directions_of_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(0), rows.astype(np.float32)
     if len(rows) >= rows.shape[1]:
         return directions_of_gram(gram(rows))
-    energies, vectors = _eigenpairs(gram(rows.T))
-    return energies, _fix_signs(vectors @ rows / np.sqrt(energies)[:, None])
+    energies, vectors = leading(gram(rows.T), share=_NEGLIGIBLE)
+    directions = np.ascontiguousarray(vectors.T) @ rows / np.sqrt(energies)[:, None]
+    return energies, peaks_up(directions).astype(np.float32)
+
+
+def effective_rank(matrix: np.ndarray) -> float:
+    """(Σσ²)²/Σσ⁴: the number of singular values if they are equal, and 1 if one dominates."""
+    products = gram(matrix.T)
+    return float(np.trace(products) ** 2 / (np.sum(products**2) or 1))
 
 
 @ordered_kernel

@@ -1,25 +1,17 @@
 """The directions in which frames vary most, measured against each subject's own variation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from sfdl_dask.kernels.linalg.eigen import eigh
+from sfdl_dask.kernels.linalg.covariance import Scatter, about_labels
+from sfdl_dask.kernels.linalg.eigen import leading
 
 _SPARE = 32
 # Subjects' own variation counts as at least this share of the total, or rounding would be whitened.
 _LEAST_WITHIN = 0.01
-
-
-class Scatter(NamedTuple):
-    """Of runs of rows, each of one subject. A subject may have several runs."""
-
-    within: np.ndarray  # about each run's mean
-    means: np.ndarray
-    counts: np.ndarray
-    labels: np.ndarray
 
 
 class Spread(NamedTuple):
@@ -32,38 +24,7 @@ class Spread(NamedTuple):
     n_features: int
 
 
-def scatter(rows: np.ndarray, labels: np.ndarray) -> Scatter:
-    """`labels` is sorted."""
-    present, firsts, counts = np.unique(labels, return_index=True, return_counts=True)
-    runs = np.split(rows, firsts[1:])
-    means = np.array([run.mean(axis=0, dtype=np.float64) for run in runs], np.float32)
-    centred = rows - np.repeat(means, counts, axis=0)
-    return Scatter(centred.T @ centred, means, counts, present)
-
-
-def merged(parts: Iterable[Scatter]) -> Scatter:
-    """Holds one part's matrix at a time, if they come from a generator."""
-    within, others = None, []
-    for own, *other in parts:
-        within = own.copy() if within is None else np.add(within, own, out=within)
-        others.append(other)
-    assert within is not None
-    return Scatter(within, *map(np.concatenate, zip(*others, strict=True)))
-
-
-def _about_subjects(runs: Scatter) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, the within-subject scatter, and rows whose scatter is the between-subject one."""
-    _, firsts, owner = np.unique(runs.labels, return_index=True, return_inverse=True)
-    counts = np.add.reduceat(runs.counts, firsts)[:, None]
-    sums = np.add.reduceat(runs.means * runs.counts[:, None], firsts)
-    mean, means = sums.sum(axis=0) / counts.sum(), sums / counts
-    apart = (np.sqrt(runs.counts)[:, None] * (runs.means - means[owner])).astype(np.float32)
-    apart = apart[runs.counts < counts[owner, 0]]
-    between = (np.sqrt(counts) * (means - mean)).astype(np.float32)
-    return mean.astype(np.float32), runs.within + apart.T @ apart, between
-
-
-def _leading(
+def _by_iteration(
     times: Callable[[np.ndarray], np.ndarray], side: int, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A product's falling eigenvalues and its eigenvectors (columns), by subspace iteration."""
@@ -75,13 +36,13 @@ def _leading(
             image = times(basis)
             image += np.float32(1e-4 * np.linalg.norm(image) / np.linalg.norm(basis) or 1) * basis
             basis = linalg.qr(image, mode="economic", overwrite_a=True, check_finite=False)[0]
-    values, turn = eigh(basis.T @ times(basis))
-    return values[::-1][:count], basis @ turn[:, ::-1][:, :count]
+    values, turn = leading(basis.T @ times(basis), count)
+    return values, basis @ turn
 
 
 def spread(runs: Scatter, strength: float, n_features: int) -> Spread | None:
     """None if no row differs. `runs` may be coordinates in fewer than `n_features` dimensions."""
-    mean, within, between = _about_subjects(runs)
+    mean, within, between = about_labels(runs)
     total = float(np.trace(within) + np.vdot(between, between))
     if total < 1e-12 * runs.counts.sum():
         return None
@@ -107,7 +68,7 @@ def whitening(spread: Spread, count: int) -> np.ndarray:
         image = within @ raw + between.T @ (between @ raw)
         return linalg.solve_triangular(root, image, lower=True, check_finite=False)
 
-    return np.ascontiguousarray(unwhiten(_leading(times_scatter, len(root), count)[1]).T)
+    return np.ascontiguousarray(unwhiten(_by_iteration(times_scatter, len(root), count)[1]).T)
 
 
 def nuisance(spread: Spread, count: int) -> tuple[np.ndarray, float]:
@@ -116,7 +77,7 @@ def nuisance(spread: Spread, count: int) -> tuple[np.ndarray, float]:
     U spans the `count` directions in which subjects vary most. The others get their mean variance.
     """
     _, within, _, weight, n_features = spread
-    variances, directions = _leading(within.__matmul__, len(within), count)
+    variances, directions = _by_iteration(within.__matmul__, len(within), count)
     rest = max(float(np.trace(within) - variances.sum()), 0) / max(n_features - count, 1)
     kept = np.sqrt((1 + weight * rest) / (1 + weight * np.maximum(variances, rest)))
     rows = np.ascontiguousarray((directions * np.sqrt(1 - kept)).T, np.float32)

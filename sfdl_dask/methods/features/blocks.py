@@ -17,7 +17,7 @@ LARGE_BYTES = 256 << 20  # more descriptors than this are streamed, not kept in 
 
 @dataclass(frozen=True)
 class Blocks:
-    """`nodes[i]` gives the float32 rows of the frames of `batches[i]`; together, of `sets`."""
+    """`nodes[i]` gives the float32 rows of the frames of `batches[i]`, which cover `sets`."""
 
     sets: Sets
     batches: list[Sets]
@@ -27,24 +27,27 @@ class Blocks:
     def map(
         self, name: str, function: Callable[..., Any], *shared: Any, with_sizes: bool = False
     ) -> list[Node]:
-        """Plan `function(rows, [the sets' sizes,] *shared)` for each block.
-
-        A streamed block is made inside that task. Made apart, all blocks would be made at once and
-        wait in memory for what they share.
-        """
-        planned = []
-        for batch, node in zip(self.batches, self.nodes, strict=True):
-            args = (batch.sizes, *shared) if with_sizes else shared
-            if node.call and not node.wanted:
-                make, inputs = node.call
-                planned.append(task(name, _after, make, list(inputs), function, *args))
-            else:
-                planned.append(task(name, function, node, *args))
-        return planned
+        """Plan `function(rows, [the sets' sizes,] *shared)` for each block."""
+        return [
+            on_rows(name, function, node, *[batch.sizes][:with_sizes], *shared)
+            for batch, node in zip(self.batches, self.nodes, strict=True)
+        ]
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """One value for each set, cut to go with the blocks."""
         return np.split(values, np.cumsum([len(batch) for batch in self.batches])[:-1])
+
+
+def on_rows(name: str, function: Callable[..., Any], rows: Node, *args: Any) -> Node:
+    """Plan `function(rows, *args)`.
+
+    A streamed block is made inside that task. Made apart, all blocks would be made at once and
+    wait in memory for what they share.
+    """
+    if rows.call and not rows.wanted:
+        make, inputs = rows.call
+        return task(name, _after, make, list(inputs), function, *args)
+    return task(name, function, rows, *args)
 
 
 def _after(
@@ -59,11 +62,13 @@ def set_means(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.array([block.sum(axis=0) / len(block) for block in frames])
 
 
-def plan_blocks(sets: Sets, features: Features, *, fill_cache: bool = False) -> Blocks:
+def plan_blocks(
+    sets: Sets, features: Features, batches: list[Sets] | None = None, *, fill_cache: bool = False
+) -> Blocks:
     """Blocks that are made, or read from a large store's cache, whenever a task needs them."""
     features.check(sets)
     frames = int(sets.sizes.sum())
-    batches = sets.batches(
+    batches = batches or sets.batches(
         min(max(frames // 8 + 1, 16 if features.embedders else 256), block_frames(features))
     )
     cache = Cached.open(sets, features) if features.costly and is_large(frames, features) else None

@@ -22,13 +22,13 @@ def pixels(frames: np.ndarray) -> np.ndarray:
 
 def lpq(frames: np.ndarray) -> np.ndarray:
     """Square roots of the histograms of 5×4 blocks, which are 24×24 at the paper's size."""
-    return np.sqrt(lpq_histograms(frames, _cells(frames, 5, 4))).reshape(len(frames), -1)
+    return np.sqrt(lpq_histograms(frames, _regions(frames, 5, 4))).reshape(len(frames), -1)
 
 
 def gabor(frames: np.ndarray) -> np.ndarray:
-    """The paper's wavelets, averaged over 10×8 cells; square roots, each filter at unit length."""
+    """The paper's wavelets, averaged over 10×8 regions; roots, each filter at unit length."""
     stride = max(1, min(frames.shape[1:]) // 24)
-    pooled = gabor_magnitudes(equalize(frames), stride=stride, grid=_cells(frames, 10, 8))
+    pooled = gabor_magnitudes(equalize(frames), stride=stride, grid=_regions(frames, 10, 8))
     return unit_rows(np.sqrt(pooled).reshape(len(frames) * FILTERS, -1)).reshape(len(frames), -1)
 
 
@@ -46,9 +46,9 @@ def mirrored_lpq(frames: np.ndarray) -> np.ndarray:
 
 
 def mirrored_gabor(frames: np.ndarray) -> np.ndarray:
-    """Each wavelet's share of the local energy in 11×10 overlapping cells, plus its mirror image.
+    """Each wavelet's share of the local energy in 11×10 overlapping regions, plus its mirror image.
 
-    The sum is symmetric, so only the left five columns of cells are kept.
+    The sum is symmetric, so only the left five columns of regions are kept.
     """
     count, _, width = frames.shape
     light = frames.astype(np.float32)
@@ -63,8 +63,8 @@ def mirrored_gabor(frames: np.ndarray) -> np.ndarray:
     found /= energy + 0.3 * energy.mean(axis=(2, 3), keepdims=True) + noise
     rows, columns = _overlapping(11, found.shape[2]), _overlapping(10, found.shape[3])
     across = (found.reshape(-1, found.shape[3]) @ columns.T).reshape(count * FILTERS, -1, 10)
-    cells = np.sqrt(rows @ across).reshape(count, SCALES, ORIENTATIONS, 11, 10)
-    return (cells[..., :5] + cells[:, :, -np.arange(ORIENTATIONS), :, :4:-1]).reshape(count, -1)
+    regions = np.sqrt(rows @ across).reshape(count, SCALES, ORIENTATIONS, 11, 10)
+    return (regions[..., :5] + regions[:, :, -np.arange(ORIENTATIONS), :, :4:-1]).reshape(count, -1)
 
 
 DESCRIPTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -76,23 +76,23 @@ DESCRIPTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mirrored-lpq": mirrored_lpq,
     "mirrored-gabor": mirrored_gabor,
 }
-# Descriptors whose cells SFDL whitens one by one, and the values in a cell.
-CELL_WIDTHS = {"rich-texture": RICH_FILTERS}
+# Descriptors whose regions SFDL whitens one by one, and the values in a region.
+REGION_WIDTHS = {"rich-texture": RICH_FILTERS}
 
 
-def _cells(frames: np.ndarray, rows: int, columns: int) -> tuple[int, int]:
-    """The grid, with no cell narrower than two pixels."""
+def _regions(frames: np.ndarray, rows: int, columns: int) -> tuple[int, int]:
+    """The grid, with no region narrower than two pixels."""
     height, width = frames.shape[1:]
     return min(rows, max(1, height // 2)), min(columns, max(1, width // 2))
 
 
 @cache
-def _overlapping(cells: int, samples: int) -> np.ndarray:
-    """(cells, samples): averages that share each sample between the two nearest cells."""
+def _overlapping(regions: int, samples: int) -> np.ndarray:
+    """(regions, samples): averages that share each sample between the two nearest regions."""
     distance = np.abs(
-        (np.arange(samples) + 0.5) / samples - (np.arange(cells)[:, None] + 0.5) / cells
+        (np.arange(samples) + 0.5) / samples - (np.arange(regions)[:, None] + 0.5) / regions
     )
-    weights = np.maximum(1 - distance * min(cells, samples), 0)
+    weights = np.maximum(1 - distance * min(regions, samples), 0)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 

@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 from sfdl_dask.data.networks.alignment import aligned_crop
 from sfdl_dask.data.networks.files import Network, split_options
 from sfdl_dask.data.networks.running import CROP_SIDE, embed, resized
-from sfdl_dask.data.sets import Sets, Source
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.store.parts import StoredSet
-from sfdl_dask.data.views import SomeFrames
+from sfdl_dask.data.views import whole_of
 from sfdl_dask.methods.features.cache import Cache, cache_setting
 from sfdl_dask.runtime.storage import array_digest, digest
 
@@ -66,7 +66,7 @@ class Embedder:
 
     def read(self, sets: Sets) -> list[np.ndarray]:
         """`describe` of each set. Sets that another task is embedding wait until the last."""
-        wholes, key = list(map(_whole, sets.sources)), self._key(sets.recipe)
+        wholes, key = list(map(whole_of, sets.sources)), self._key(sets.recipe)
         name = split_options(self.network.name)[0].rpartition("/")[2]
         found: dict[int, np.ndarray] = {}
         stores = {whole.part.store for whole, _ in wholes if isinstance(whole, StoredSet)}
@@ -111,14 +111,6 @@ class Embedder:
         if self.aligner and not is_aligned(frame.shape, recipe):
             crop = aligned_crop(crop, self.aligner)
         return crop
-
-
-def _whole(source: Source) -> tuple[Source, np.ndarray]:
-    """The set of which this is a view, and the positions of the view's frames in it."""
-    if not isinstance(source, SomeFrames):
-        return source, np.arange(source.shape[0])
-    whole, chosen = _whole(source.source)
-    return whole, chosen[source.frames]
 
 
 def _lacking(rows: np.ndarray | None, chosen: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from sfdl_dask.data.networks.running import CROP_SIDE
 from sfdl_dask.data.sets import Sets, grey, kind_of
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
-from sfdl_dask.methods.features.descriptors import CELL_WIDTHS, DESCRIPTORS
+from sfdl_dask.methods.features.descriptors import DESCRIPTORS, REGION_WIDTHS
 from sfdl_dask.methods.features.embeddings import SECONDS_A_FRAME, Embedder, is_aligned
 from sfdl_dask.methods.features.memo import rows_of
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -128,9 +128,9 @@ class Features:
         return len(sample_row(self)) if self.costly else math.prod(self.shape)
 
     @property
-    def cell_width(self) -> int | None:
-        """The values in a cell, for a descriptor whose cells are whitened one by one."""
-        return CELL_WIDTHS.get(self.descriptor) if self.costly else None
+    def region_width(self) -> int | None:
+        """The values in a region, for a descriptor whose regions are whitened one by one."""
+        return REGION_WIDTHS.get(self.descriptor) if self.costly else None
 
     @property
     def costly(self) -> bool:

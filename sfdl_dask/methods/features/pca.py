@@ -12,7 +12,8 @@ import numpy as np
 from scipy import linalg
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.kernels.linalg.eigen import eigh
+from sfdl_dask.kernels.linalg.covariance import Scatter, about_labels, merged, scatter
+from sfdl_dask.kernels.linalg.eigen import leading, peaks_up
 from sfdl_dask.methods.features.blocks import Blocks, block_frames, is_large
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.stages import Stage
@@ -79,55 +80,28 @@ def principal_components(blocks: Blocks, *, n_components: int) -> Node:
     elif frames < blocks.width:
         basis = _by_gram(blocks, frames, n_components)
     else:
-        parts = blocks.map("pca-scatter", _scatter)
-        basis = task("pca-solve", _of_scatter, tree("pca-sum", _merge, parts), n_components)
+        parts = blocks.map("pca-scatter", scatter)
+        basis = task("pca-solve", _of_scatter, tree("pca-sum", merged, parts), n_components)
     persist_soon([basis])
     return basis
 
 
 def _leading(matrix: np.ndarray, count: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues within the numerical rank, and their vectors, from the upper half."""
-    values, vectors = eigh(matrix.T)
-    rank = np.count_nonzero(values > max(_RANK_TOLERANCE * values[-1], 1e-12 * frames))
-    if not rank:
+    values, vectors = leading(matrix.T, count, _RANK_TOLERANCE, 1e-12 * frames)
+    if not len(values):
         raise InputError("All training frames have the same features: there is nothing to learn.")
-    kept = min(rank, count)
-    return values[::-1][:kept], np.ascontiguousarray(vectors[:, ::-1][:, :kept])
+    return values, np.ascontiguousarray(vectors)
 
 
 def _basis(mean: np.ndarray, directions: np.ndarray, scatters: np.ndarray, frames: int) -> Basis:
-    peaks = np.take_along_axis(directions, np.abs(directions).argmax(axis=1)[:, None], axis=1)
-    components = directions * (np.sign(peaks) / np.linalg.norm(directions, axis=1, keepdims=True))
+    components = peaks_up(directions) * (1 / np.linalg.norm(directions, axis=1, keepdims=True))
     parts = mean, components, scatters / (frames - 1)
     return Basis(*(np.ascontiguousarray(part, np.float32) for part in parts))
 
 
-class _Scatter(NamedTuple):
-    """Scatter about each block's own mean, which single precision sums without cancellation."""
-
-    upper: np.ndarray  # the upper triangle, row by row
-    means: np.ndarray
-    counts: np.ndarray
-
-
-def _scatter(rows: np.ndarray) -> _Scatter:
-    mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = rows - mean
-    upper = np.concatenate([row[i:] for i, row in enumerate(centred.T @ centred)])
-    return _Scatter(upper, mean[None], np.array([len(rows)]))
-
-
-def _merge(parts: list[_Scatter]) -> _Scatter:
-    uppers, means, counts = zip(*parts, strict=True)
-    return _Scatter(add(list(uppers)), np.concatenate(means), np.concatenate(counts))
-
-
-def _of_scatter(scatter: _Scatter, count: int) -> Basis:
-    mean, frames = np.average(scatter.means, 0, scatter.counts), int(scatter.counts.sum())
-    between = (np.sqrt(scatter.counts)[:, None] * (scatter.means - mean)).astype(np.float32)
-    matrix = between.T @ between
-    for i, row in enumerate(np.split(scatter.upper, np.cumsum(np.arange(len(mean), 1, -1)))):
-        matrix[i, i:] += row
+def _of_scatter(sums: Scatter, count: int) -> Basis:
+    (mean, matrix, _), frames = about_labels(sums), int(sums.counts.sum())
     values, vectors = _leading(matrix, count, frames)
     return _basis(mean, vectors.T, values, frames)
 

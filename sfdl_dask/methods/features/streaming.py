@@ -6,6 +6,7 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.store.parts import StoredSet
+from sfdl_dask.data.views import whole_of
 from sfdl_dask.methods.features.cache import Cache, cache_setting
 from sfdl_dask.methods.features.extraction import Features, sample_row
 from sfdl_dask.runtime.storage import array_digest, digest
@@ -20,7 +21,8 @@ class Cached:
     @classmethod
     def open(cls, sets: Sets, features: Features) -> "Cached | None":
         """None unless the sets lie in one store. A network's embeddings are cached anyway."""
-        store, *others = {s.part.store if isinstance(s, StoredSet) else "" for s in sets.sources}
+        wholes = (whole_of(source)[0] for source in sets.sources)
+        store, *others = {s.part.store if isinstance(s, StoredSet) else "" for s in wholes}
         if others or not store or features.descriptor in features.embedders:
             return None
         key = digest(features, array_digest(sample_row(features)))

@@ -1,20 +1,21 @@
 """The training frames in blocks, sorted by class and cut by the data alone."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.labelled import Labelled
+from sfdl_dask.methods.features.blocks import on_rows, plan_blocks
 from sfdl_dask.methods.features.extraction import Features
-from sfdl_dask.runtime.tasks import Node, persist, spread, task
+from sfdl_dask.runtime.tasks import Node, persist, spread
 
 _MOST_BLOCKS, _MOST_GROUPS = 512, 32
 
 
-class Blocks(NamedTuple):
-    nodes: list[Node]  # each a `Queries`: frames, their numbers and their classes
+class ClassBlocks(NamedTuple):
+    nodes: list[Node]  # each a `Labelled`
     bounds: np.ndarray  # the first frame of each block, and the number of frames
     class_bounds: np.ndarray
     n_features: int
@@ -23,6 +24,11 @@ class Blocks(NamedTuple):
     def groups(self) -> list[slice]:
         """Runs of blocks that one task sums over, where each block's own sum would be large."""
         return runs(len(self.nodes), _MOST_GROUPS)
+
+    def classes_in(self, first: int, stop: int) -> str:
+        """What the names of tasks say of the blocks from `first` to `stop`."""
+        ends = self.bounds[first], self.bounds[stop] - 1
+        return "classes {}-{}".format(*np.searchsorted(self.class_bounds, ends, side="right") - 1)
 
 
 def runs(length: int, count: int) -> list[slice]:
@@ -47,12 +53,12 @@ def cut(class_bounds: np.ndarray, count: int) -> np.ndarray:
     return np.unique(np.where(np.abs(nearest - even) <= even[1] / 10, nearest, even))
 
 
-def _read_block(sets: Sets, features: Features, skip: int, first: int, labels: np.ndarray) -> Any:
-    rows = features.read(sets)[skip : skip + len(labels)].copy()
-    return Queries(rows, np.arange(first, first + len(rows)), labels.astype(np.int64))
+def _labelled(rows: np.ndarray, skip: int, first: int, labels: np.ndarray) -> Labelled:
+    rows = rows[skip : skip + len(labels)].copy()
+    return Labelled(rows, np.arange(first, first + len(rows)), labels.astype(np.int64))
 
 
-def read_blocks(sets: Sets, *, features: Features, block_size: int | None) -> Blocks:
+def class_blocks(sets: Sets, *, features: Features, block_size: int | None) -> ClassBlocks:
     """Each worker reads and describes its own blocks."""
     classes = np.unique(sets.subjects, return_inverse=True)[1]
     order = np.argsort(classes, kind="stable")
@@ -60,10 +66,13 @@ def read_blocks(sets: Sets, *, features: Features, block_size: int | None) -> Bl
     set_bounds = np.append(0, np.cumsum(sets.sizes))
     class_bounds = np.append(0, np.cumsum(np.bincount(labels)))
     bounds = cut(class_bounds, count_blocks(len(labels), len(class_bounds) - 1, block_size))
-    nodes = []
-    for first, stop in pairwise(bounds.tolist()):
-        low, high = np.searchsorted(set_bounds, [first, stop - 1], side="right") - 1
-        part, skip = sets.take(slice(low, high + 1)), first - set_bounds[low]
-        nodes.append(task("read", _read_block, part, features, skip, first, labels[first:stop]))
+    # A cut can fall inside a set, which both blocks then read.
+    lows, highs = np.searchsorted(set_bounds, [bounds[:-1], bounds[1:] - 1], side="right") - 1
+    batches = [sets.take(slice(low, high + 1)) for low, high in zip(lows, highs, strict=True)]
+    described = plan_blocks(sets, features, batches).nodes
+    nodes = [
+        on_rows("read", _labelled, rows, first - set_bounds[low], first, labels[first:stop])
+        for rows, low, (first, stop) in zip(described, lows, pairwise(bounds), strict=True)
+    ]
     persist(spread(nodes))
-    return Blocks(nodes, bounds, class_bounds, features.width)
+    return ClassBlocks(nodes, bounds, class_bounds, features.width)

@@ -4,8 +4,8 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features.extraction import Features
-from sfdl_dask.methods.sfdl.margin.whitening import count_sums, has_few_frames
 from sfdl_dask.methods.sfdl.paper.neighbors import BAND
+from sfdl_dask.methods.sfdl.whitening import count_sums, has_few_frames
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.tasks import FAN_IN
 

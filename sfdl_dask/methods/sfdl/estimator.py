@@ -1,40 +1,43 @@
-"""The `SFDL` estimator: its parameters, and the stages that they configure."""
+"""The `SFDL` estimator: its parameters, the stages that they configure, and what it answers."""
 
-from dataclasses import replace
+import warnings
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.sparse import csr_array
+from sklearn.base import TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 
+from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.data.views import thinned
 from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.methods.base import Fitted, Identifier
+from sfdl_dask.kernels.ragged import starts_of
+from sfdl_dask.methods.base import Fitted, Identifier, also_named
 from sfdl_dask.methods.features.extraction import Features, features_of
-from sfdl_dask.methods.parameters import paired, seed_of
-from sfdl_dask.methods.sfdl import enrolment, people
-from sfdl_dask.methods.sfdl.blocks import read_blocks
+from sfdl_dask.methods.lasso import sparse_code
+from sfdl_dask.methods.parameters import Descriptor, Seed, configured, paired, seed_of
+from sfdl_dask.methods.sfdl import exemplars, whitening
+from sfdl_dask.methods.sfdl.blocks import class_blocks
 from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
-from sfdl_dask.methods.sfdl.margin import scoring
-from sfdl_dask.methods.sfdl.margin import start as margin_start
-from sfdl_dask.methods.sfdl.margin.descent import descend
-from sfdl_dask.methods.sfdl.margin.whitening import (
-    block_size_for,
-    embed_blocks,
-    find_cells,
-    find_embedding,
-)
+from sfdl_dask.methods.sfdl.enrolment import enrolled
+from sfdl_dask.methods.sfdl.margin.descent import descend, start_descent
+from sfdl_dask.methods.sfdl.margin.model import MarginModel, finish_margin
+from sfdl_dask.methods.sfdl.model import Model
 from sfdl_dask.methods.sfdl.paper.graph import build_graph
+from sfdl_dask.methods.sfdl.paper.model import PaperModel, finish_paper
 from sfdl_dask.methods.sfdl.paper.solver import learn_apart, solve
 from sfdl_dask.methods.sfdl.paper.spectrum import find_spectrum
 from sfdl_dask.methods.sfdl.paper.start import start, start_projection
 from sfdl_dask.methods.sfdl.paper.state import Objective
-from sfdl_dask.methods.sfdl.paper.voting import finish, weigh
+from sfdl_dask.methods.sfdl.paper.whitened import WhitenedPaperModel, finish_whitened
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
-from sfdl_dask.runtime.threads import one_blas_thread
-from sfdl_dask.validation import Count, Flag, Number, Positive, Whole, checked
+from sfdl_dask.validation import Count, Flag, Number, Positive, Size, Whole, checked
 
-_EQUATION_7 = {
+_EQUATION_7: dict[str, Any] = {
     "code_sparsity": 0.05,
     "feature_sparsity": 0.2,
     "reconstruction_weight": 1.0,
@@ -43,6 +46,7 @@ _EQUATION_7 = {
     "n_other_neighbors": 5,
 }
 _PAPER: dict[str, Any] = {
+    "objective": "paper",
     "n_components": 200,
     "descriptor": "pixels",
     "frame_size": (30, 30),
@@ -50,255 +54,380 @@ _PAPER: dict[str, Any] = {
     "whitening": 0.0,
     **_EQUATION_7,
 }
+_MODELS: tuple[type[Model], ...] = MarginModel, PaperModel, WhitenedPaperModel
+_COLLAPSED = 0.1  # W's effective rank, as a share of its rows
 
 
-class SFDL(Identifier):
+@dataclass(repr=False, eq=False)
+class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
     """A projection W and a dictionary D_p for each subject, learned together.
 
     By default, frames get a light-invariant descriptor, W starts by whitening each subject's own
     variation, and training minimises a margin on the energy that each D_p captures
-    (docs/accuracy.md).
-
-    `SFDL.paper()` is Eq. 7 of Lu, Wang, Deng and Moulin (ECCV 2014). With frames as the rows of X,
-    Y = XWᵀ, and Â the codes A on each frame's own atoms only:
+    (docs/accuracy.md). `SFDL.paper()` is the method of Lu, Wang, Deng and Moulin (ECCV 2014), whose
+    objective is its Eq. 7 (docs/sfdl.md). With frames as the rows of X, Y = XWᵀ, and Â the codes A
+    on each frame's own atoms only:
 
         J = ‖Y − AD‖² + ‖Y − ÂD‖² + η₁‖A‖₁ + λ₁(‖YW − X‖² + η₂ Σ log cosh Y) + λ₂ tr(AᵀLA)
 
-    Giving any of that equation's parameters makes it the objective, and the others then take the
-    paper's values. docs/sfdl.md lists them and the departures from the paper.
+    Parameters
+    ----------
+    n_atoms : int
+        The atoms of each subject, at most.
+    n_components : int
+        The rows of W, at most.
+    objective : {"margin", "paper"}
+        What training minimises. It changes nothing else: `SFDL.paper()` also takes the paper's
+        features and sizes.
+    code_sparsity, feature_sparsity, reconstruction_weight, graph_weight : float, optional
+        η₁, η₂, λ₁ and λ₂, for the paper's objective only. They default to 0.05, 0.2, 1 and 1.
+    n_same_neighbors, n_other_neighbors : int, optional
+        A frame's edges in L, to its own subject and to others. For the paper's objective only,
+        where both default to 5.
+    max_iter, tol : int, float
+        Stop after `max_iter` iterations, or once one changes J by less than the share `tol`.
+    descriptor : str or callable
+        What turns a frame into a row of X (docs/descriptors.md).
+    frame_size : (height, width), optional
+        The size that frames are resampled to. By default, that of most training frames.
+    frames_per_set : int or None
+        Use at most so many evenly spaced frames of each set.
+    whitening : float
+        How strongly W starts by whitening each subject's own variation. 0 is not at all.
+    joint : bool
+        False keeps W fixed while the dictionaries learn: the paper's IFDL.
+    structured : bool
+        False shares all atoms among the subjects. For the paper's objective only.
+    init : {"svd", "random"}
+        Start from singular vectors, or from random directions.
+    block_size : int, optional
+        The frames in a task. By default it follows from the data, and never from the workers.
+    random_state : int, RandomState or None
+        The seed of `init="random"`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The subjects, in the order of the scores' columns.
+    model_ : MarginModel, PaperModel or WhitenedPaperModel
+        All that was fitted.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> sets = [face + rng.normal(0, 0.1, (8, 12)) for face in rng.normal(size=(3, 12))]
+    >>> model = SFDL(n_atoms=2).fit(sets, ["Ann", "Bo", "Cy"])
+    >>> model.predict([sets[1][:3]]).tolist()
+    ['Bo']
     """
+
+    n_atoms: Count = 20
+    n_components: Count = 512
+    _: KW_ONLY
+    objective: Literal["margin", "paper"] = "margin"
+    code_sparsity: Positive | None = None
+    feature_sparsity: Number | None = None
+    reconstruction_weight: Positive | None = None
+    graph_weight: Number | None = None
+    n_same_neighbors: Whole | None = None
+    n_other_neighbors: Whole | None = None
+    max_iter: Whole = 10
+    tol: Number = 1e-4
+    descriptor: Descriptor = "rich-texture"
+    frame_size: Size | None = None
+    frames_per_set: Count | None = 48
+    whitening: Number = 10.0
+    joint: Flag = True
+    structured: Flag = True
+    init: Literal["svd", "random"] = "svd"
+    block_size: Count | None = None
+    random_state: Seed = 0
 
     name = "sfdl"
 
-    def __init__(
-        self,
-        n_atoms: int = 20,
-        n_components: int = 512,
-        *,
-        code_sparsity: float | None = None,
-        feature_sparsity: float | None = None,
-        reconstruction_weight: float | None = None,
-        graph_weight: float | None = None,
-        n_same_neighbors: int | None = None,
-        n_other_neighbors: int | None = None,
-        max_iter: int = 10,
-        tol: float = 1e-4,
-        descriptor: str = "rich-texture",
-        frame_size: tuple[int, int] | None = None,
-        frames_per_set: int | None = 48,
-        whitening: float = 10.0,
-        joint: bool = True,
-        structured: bool = True,
-        init: str = "svd",
-        block_size: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_atoms = n_atoms
-        self.n_components = n_components
-        self.code_sparsity = code_sparsity
-        self.feature_sparsity = feature_sparsity
-        self.reconstruction_weight = reconstruction_weight
-        self.graph_weight = graph_weight
-        self.n_same_neighbors = n_same_neighbors
-        self.n_other_neighbors = n_other_neighbors
-        self.max_iter = max_iter
-        self.tol = tol
-        self.descriptor = descriptor
-        self.frame_size = frame_size
-        self.frames_per_set = frames_per_set
-        self.whitening = whitening
-        self.joint = joint
-        self.structured = structured
-        self.init = init
-        self.block_size = block_size
-        self.random_state = random_state
-
     @classmethod
     def paper(cls, **params: Any) -> Self:
-        """The published configuration, repaired, with `params` changed."""
-        return cls(**_PAPER | params)
+        """The published configuration, repaired as docs/sfdl.md says.
 
-    def _equation_7(self) -> dict[str, Any] | None:
-        """Its parameters, if it is the objective."""
-        given = {name: value for name in _EQUATION_7 if (value := getattr(self, name)) is not None}
-        structured = checked(Flag, self.structured, "structured")
-        return _EQUATION_7 | given if given or not structured else None
+        Parameters
+        ----------
+        **params
+            Any of the class's parameters, in place of the published values.
+        """
+        unused = _EQUATION_7 if params.get("objective") == "margin" else ()
+        return cls(**{name: v for name, v in _PAPER.items() if name not in unused} | params)
+
+    def _checked(self) -> Self:
+        own = super()._checked()
+        given = [name for name in _EQUATION_7 if getattr(own, name) is not None]
+        if own.objective == "paper":
+            return own.set_params(**{n: v for n, v in _EQUATION_7.items() if n not in given})
+        if given := given + ["structured=False"] * (not own.structured):
+            raise InputError(
+                f"Only the paper's objective has {', '.join(given)}, and the objective here is "
+                '"margin". Add objective="paper" (on the command line, --set objective=paper), '
+                "start from SFDL.paper() (--preset paper), or leave that out."
+            )
+        return own
 
     def _thinned(self, sets: Any) -> Sets:
-        most = self.frames_per_set
-        return thinned(
-            as_sets(sets), None if most is None else checked(Count, most, "frames_per_set")
+        return thinned(as_sets(sets), checked(Count | None, self.frames_per_set, "frames_per_set"))
+
+    @property
+    def _embeds(self) -> bool:
+        """Whether the solver sees whitened, centred frames. The paper's W acts on raw ones."""
+        return self.objective == "margin" or bool(self.whitening)
+
+    def stages(self, sets: Sets) -> Stage:
+        """Frames in blocks; their whitening, unless as in the paper; and the objective's solver."""
+        sets = self._thinned(sets)
+        features, k, strength = features_of(self, sets), self.n_components, self.whitening
+        size = self.block_size or (whitening.block_size_for(sets) if self._embeds else None)
+        frames = Stage("frames", class_blocks, sets, features=features, block_size=size)
+        if not self._embeds:
+            return self._paper_stages(frames, features)
+
+        width = features.region_width if strength else None
+        regions = Stage("regions", whitening.find_regions, frames, width=width)
+        embedding = Stage(
+            "whitening",
+            whitening.find_embedding,
+            frames,
+            regions,
+            n_components=k,
+            strength=strength,
+        )
+        blocks = Stage("embedding", whitening.embed_blocks, frames, embedding, n_components=k)
+        kept = Stage("exemplars", exemplars.choose_exemplars, blocks)
+        if self.objective == "paper":
+            solved = self._paper_stages(blocks, features)
+            return Stage("whitened model", finish_whitened, solved, embedding, kept)
+        params: dict[str, Any] = {
+            "n_atoms": self.n_atoms,
+            "joint": self.joint,
+            "seed": self._seed(),
+        }
+        first = Stage("margin start", start_descent, blocks, kept, **params)
+        solved = Loop("margin", descend, first, blocks, tol=self.tol, until=self.max_iter)
+        return Stage("margin model", finish_margin, solved, embedding, kept, features=features)
+
+    def _paper_stages(self, blocks: Stage, features: Features) -> Stage:
+        objective, seed, k = configured(Objective, self), self._seed(), self.n_components
+        spectrum = Stage("spectrum", find_spectrum, blocks)
+        same, other = self.n_same_neighbors, self.n_other_neighbors
+        graph = Stage("graph", build_graph, blocks, spectrum, same=same, other=other)
+        projection = Stage("projection", start_projection, spectrum, n_components=k, seed=seed)
+        if not self.joint:
+            alone = replace(objective, code_sparsity=0, graph_weight=0, structured=True)
+            projection = Stage("apart", learn_apart, projection, blocks, spectrum, objective=alone)
+        first = Stage("start", start, blocks, projection, n_atoms=self.n_atoms, seed=seed)
+        solved = Loop(
+            "solve", solve, first, blocks, spectrum, graph,
+            objective=objective, joint=self.joint, tol=self.tol, until=self.max_iter,
+        )  # fmt: skip
+        return Stage(
+            "model", finish_paper, solved, blocks, features=features, structured=self.structured
         )
 
     def _seed(self) -> int | None:
-        random = checked(Literal["svd", "random"], self.init, "init") == "random"
-        return seed_of(self.random_state) if random else None
-
-    def _loop(self, *args: Any, **params: Any) -> Loop:
-        tol, until = checked(Number, self.tol, "tol"), checked(Whole, self.max_iter, "max_iter")
-        return Loop(*args, tol=tol, until=until, **params)
-
-    def stages(self, sets: Sets) -> Stage:
-        sets, equation = self._thinned(sets), self._equation_7()
-        features, strength = features_of(self, sets), checked(Number, self.whitening, "whitening")
-        size = None if self.block_size is None else checked(Count, self.block_size, "block_size")
-        if equation and not strength:
-            frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
-            return self._plan_equation_7(frames, features, equation)
-
-        size, k = size or block_size_for(sets), checked(Count, self.n_components, "n_components")
-        frames = Stage("frames", read_blocks, sets, features=features, block_size=size)
-        cells = Stage("cells", find_cells, frames, width=features.cell_width if strength else None)
-        embedding = Stage(
-            "whitening", find_embedding, frames, cells, n_components=k, strength=strength
-        )
-        blocks = Stage("embedding", embed_blocks, frames, embedding, n_components=k)
-        exemplars = Stage("exemplars", margin_start.choose_exemplars, blocks)
-        if equation:
-            model = self._plan_equation_7(blocks, features, equation)
-            return Stage(
-                "embedded model", margin_start.finish_embedded, model, embedding, exemplars
-            )
-        first = Stage(
-            "margin start", margin_start.start_descent, blocks, exemplars,
-            seed=self._seed(), version=3,
-            n_atoms=checked(Count, self.n_atoms, "n_atoms"),
-            joint=checked(Flag, self.joint, "joint"),
-        )  # fmt: skip
-        solved = self._loop("margin", descend, first, blocks)
-        return Stage(
-            "margin model",
-            margin_start.finish_descent,
-            solved,
-            embedding,
-            exemplars,
-            features=features,
-        )
-
-    def _plan_equation_7(self, blocks: Stage, features: Features, given: dict[str, Any]) -> Stage:
-        objective = Objective(
-            checked(Positive, given["code_sparsity"], "code_sparsity"),
-            checked(Number, given["feature_sparsity"], "feature_sparsity"),
-            checked(Positive, given["reconstruction_weight"], "reconstruction_weight"),
-            checked(Number, given["graph_weight"], "graph_weight"),
-            bool(self.structured),
-        )
-        joint, seed = checked(Flag, self.joint, "joint"), self._seed()
-        spectrum = Stage("spectrum", find_spectrum, blocks)
-        same = checked(Whole, given["n_same_neighbors"], "n_same_neighbors")
-        other = checked(Whole, given["n_other_neighbors"], "n_other_neighbors")
-        graph = Stage("graph", build_graph, blocks, spectrum, same=same, other=other)
-        k = checked(Count, self.n_components, "n_components")
-        projection = Stage("projection", start_projection, spectrum, n_components=k, seed=seed)
-        if not joint:
-            alone = replace(objective, code_sparsity=0, graph_weight=0, structured=True)
-            projection = Stage("apart", learn_apart, projection, blocks, spectrum, objective=alone)
-        n_atoms = checked(Count, self.n_atoms, "n_atoms")
-        first = Stage("start", start, blocks, projection, n_atoms=n_atoms, seed=seed)
-        solved = self._loop(
-            "solve", solve, first, blocks, spectrum, graph, objective=objective, joint=joint
-        )
-        return Stage(
-            "model", finish, solved, blocks, features=features, structured=objective.structured
-        )
+        return seed_of(self.random_state) if self.init == "random" else None
 
     def cost(self, sets: Sets) -> Cost:
         sets = self._thinned(sets)
-        predict = (
-            predict_embedded_cost if self.whitening or not self._equation_7() else predict_cost
-        )
+        predict = predict_embedded_cost if self._embeds else predict_cost
         return predict(
             sets, features_of(self, sets), self.n_atoms, self.n_components, self.max_iter
         )
 
+    def adopt(self, fitted: Fitted, sets: Sets) -> Self:
+        model = super().adopt(fitted, sets).model_
+        rank, k = model.effective_rank, len(model.projection)
+        if rank is not None and rank - 1 < _COLLAPSED * (k - 1):
+            message = (
+                f"W has collapsed: its {k} rows have an effective rank of {rank:.1f}, so answers "
+                "may be no better than chance. Raise reconstruction_weight, or lower code_sparsity."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return self
+
+    @property
+    def model_(self) -> Model:
+        [own] = (model for model in _MODELS if model.model_type == self.fitted["model_type"])
+        return own.of(self.fitted)
+
     @property
     def history_(self) -> dict[str, list[float]]:
         """J at the start and after each iteration, under "objective"."""
-        return {"objective": self.fitted["objective"]}
+        return {"objective": self.model_.objective}
 
     @property
     def n_iter_(self) -> int:
-        return len(self.fitted["objective"]) - 1
+        """The iterations that ran."""
+        return len(self.model_.objective) - 1
 
     @property
     def projection_(self) -> np.ndarray:
         """W, shaped (k, d)."""
-        return self.fitted["projection"]
+        return self.model_.projection
 
     @property
     def dictionaries_(self) -> list[np.ndarray]:
         """Each D_p, shaped (atoms, k), in the order of `classes_`."""
-        return np.split(self.fitted["atoms"], self.fitted["atom_starts"][1:-1])
+        return np.split(self.model_.atoms, self.model_.atom_starts[1:-1])
+
+    @also_named(sets="X")
+    def transform(self, X: Any) -> list[np.ndarray]:
+        """The learned features Wx of every frame.
+
+        Parameters
+        ----------
+        X : Dataset, path or sequence of arrays
+            Any sets. The keyword `sets` means the same.
+
+        Returns
+        -------
+        list of ndarray of shape (frames, k)
+            One for each set. Except in the paper's configuration, x is whitened and centred, and
+            Wx gets unit length, as in training.
+        """
+        return self.model_.transform(as_sets(X))
+
+    def sparse_codes(self, sets: Any, alpha: float | None = None) -> list[csr_array]:
+        """For every frame, the a that minimises ½‖Wx − aD‖² + alpha·‖a‖₁ over all subjects' atoms.
+
+        Parameters
+        ----------
+        sets : Dataset, path or sequence of arrays
+            Any sets. Their subjects are not used.
+        alpha : float, optional
+            By default η₁ / 2, as in the paper's objective.
+
+        Returns
+        -------
+        list of scipy.sparse.csr_array of shape (frames, atoms)
+            One for each set. The columns are the rows of `np.vstack(dictionaries_)`.
+        """
+        rows = self.transform(sets)
+        if alpha is None:
+            alpha = (self.code_sparsity or _EQUATION_7["code_sparsity"]) / 2
+        codes = sparse_code(np.concatenate(rows), self.model_.atoms, alpha)
+        return [codes[first:stop] for first, stop in pairwise(starts_of(rows))]
 
     def decision_function(self, probes: Any) -> np.ndarray:
         """The share of each set's energy that each subject's atoms capture.
 
         In the paper's configuration, about each subject's share of the votes (Eq. 16), with ties
         broken by residuals.
+
+        Parameters
+        ----------
+        probes : Dataset, path or sequence of arrays
+            The sets to name.
+
+        Returns
+        -------
+        ndarray of shape (probes, subjects)
         """
-        if scoring.is_embedded(self.fitted):
-            return scoring.captured(self.fitted, self._thinned(probes))
-        votes, captured = weigh(self.fitted, self._thinned(probes))
-        return (votes + captured / 2) / (votes.sum(axis=1, keepdims=True) + 0.5)
+        return self.model_.scores(self._thinned(probes))
 
     def signatures(self, sets: Any) -> np.ndarray:
-        """Each set's votes for the trained subjects, summing to 1."""
-        if scoring.is_embedded(self.fitted):
-            votes = scoring.votes(self.fitted, self._thinned(sets))
-        else:
-            votes = weigh(self.fitted, self._thinned(sets)).votes
-        return votes / votes.sum(axis=1, keepdims=True)
+        """Each set's votes for the trained subjects.
+
+        Parameters
+        ----------
+        sets : Dataset, path or sequence of arrays
+            Any sets.
+
+        Returns
+        -------
+        ndarray of shape (sets, subjects)
+            Each row sums to 1.
+        """
+        return self.model_.signatures(self._thinned(sets))
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
-        """For each pair of positions, the cosine of the two sets' whitened mean frames.
+        """The cosine of two sets' whitened mean frames.
 
         In the paper's configuration, the intersection of their signatures (Eq. 17).
+
+        Parameters
+        ----------
+        sets : Dataset, path or sequence of arrays
+            Sets of anybody.
+        pairs : array-like of shape (n, 2)
+            Positions in `sets`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
         """
         used, pairs = paired(as_sets(sets), pairs)
-        if scoring.is_embedded(self.fitted):
-            rows = scoring.directions(self.fitted, self._thinned(used))
-            return np.array([np.einsum("i,i", rows[one], rows[other]) for one, other in pairs])
-        return self.signatures(used)[pairs].min(axis=1).sum(axis=1)
+        return self.model_.score_pairs(self._thinned(used), pairs)
 
     def match(self, gallery: Any, probes: Any) -> np.ndarray:
-        """The scores of `score_pairs`, shaped (probes, gallery)."""
-        if not scoring.is_embedded(self.fitted):
-            known = self.signatures(gallery)
-            return np.array([np.minimum(row, known).sum(axis=1) for row in self.signatures(probes)])
-        rows, known = (scoring.directions(self.fitted, self._thinned(s)) for s in (probes, gallery))
-        with one_blas_thread():
-            return rows @ known.T
+        """The score that `score_pairs` would give each probe with each gallery set.
+
+        Parameters
+        ----------
+        gallery, probes : Dataset, path or sequence of arrays
+            Sets of anybody.
+
+        Returns
+        -------
+        ndarray of shape (probes, gallery)
+        """
+        return self.model_.match(self._thinned(gallery), self._thinned(probes))
 
     def enroll(self, sets: Any, labels: Any = None) -> Self:
-        """Add people, or more sets of known people, with W fixed. docs/gallery.md has the rules."""
-        fitted, new = self.fitted, self._thinned(as_sets(sets, labels).labelled())
+        """Add people, or more sets of known people, with W fixed. docs/gallery.md has the rules.
+
+        Parameters
+        ----------
+        sets : Dataset, path or sequence of arrays
+            The new sets.
+        labels : array-like, optional
+            Each set's subject, in place of a store's own.
+
+        Returns
+        -------
+        self
+        """
+        model, new = self.model_, self._thinned(as_sets(sets, labels).labelled())
         new = replace(new, subjects=self._as_labels(new.subjects))
-        changed = enrolment.enrolled(fitted, self.classes_, new, self.n_atoms)
-        return self._with_people(changed, np.union1d(self.classes_, new.subjects))
+        changed = enrolled(model, self.classes_, new, self.n_atoms)
+        return self._become(changed, np.union1d(self.classes_, new.subjects))
 
     def forget(self, subject: Any) -> Self:
-        """Remove all that is this person's alone. W keeps what it learned from them."""
-        fitted, names = self.fitted, [str(name) for name in self.classes_.tolist()]
-        if str(subject) not in names:
-            raise unknown("subject", subject, names)
-        if len(names) == 1:
+        """Remove all that is this person's alone. W keeps what it learned from them.
+
+        Parameters
+        ----------
+        subject : str or int
+            One of `classes_`.
+
+        Returns
+        -------
+        self
+        """
+        people = self.model_.people(self.classes_)
+        [known] = spelt_as([subject], people)
+        if people.pop(known, None) is None:
+            raise unknown("subject", subject, map(str, people))
+        if not people:
             raise InputError(f"{subject} is the model's last subject. Delete the model instead.")
-        position = names.index(str(subject))
-        changed = people.without(fitted, self.classes_, self.classes_.tolist()[position])
-        return self._with_people(changed, np.delete(self.classes_, position))
+        return self._become(self.model_.with_people(people), self.classes_[self.classes_ != known])
 
     def _as_labels(self, subjects: np.ndarray) -> np.ndarray:
         """Labels of the kind that the model was trained with; folders give numbers as text."""
-        if isinstance(self.classes_.tolist()[0], str):
-            return subjects.astype(str)
+        known = self.classes_.tolist()
+        names = np.array(list(map(str, spelt_as(subjects.tolist(), known))))
         try:
-            return subjects.astype(str).astype(self.classes_.dtype)
+            return names if isinstance(known[0], str) else names.astype(self.classes_.dtype)
         except (ValueError, OverflowError) as error:
             raise InputError(f"This model's labels are {self.classes_.dtype}: {error}.") from error
 
-    def _with_people(self, fitted: Fitted, classes: np.ndarray) -> Self:
-        by_votes = not scoring.is_embedded(fitted)
-        self.fitted_ = fitted
+    def _become(self, model: Model, classes: np.ndarray) -> Self:
+        self.fitted_, self.classes_ = model.saved(), classes
+        by_votes = isinstance(model, PaperModel)
         self.calibration_ = self.calibration_.with_other_people(pairs_change=by_votes)
-        self.classes_ = classes
         return self

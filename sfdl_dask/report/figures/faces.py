@@ -98,8 +98,8 @@ def atoms(location: Location) -> Atoms:
     model, shown = load_model(location), without_secrets(location)
     if model.name != "sfdl":
         raise InputError(f"Atoms are drawn from an SFDL model; {shown} is {model.name}.")
-    features = model.fitted["features"]
-    if features["descriptor"] != "pixels" or len(features["shape"]) != 2:
+    features = model.model_.features
+    if features.descriptor != "pixels" or len(features.shape) != 2:
         raise InputError(
             f"The atoms of {shown} are no pictures, since it was not trained on pixels. "
             "A model from `sfdl train --preset paper` on images has atoms to draw."
@@ -107,7 +107,7 @@ def atoms(location: Location) -> Atoms:
     strips = []
     owners = list(zip(model.classes_, model.dictionaries_, strict=True))
     for number, (subject, own) in enumerate(owners[:_MOST_SUBJECTS], 1):
-        images = (own[:_MOST_ATOMS] @ model.projection_).reshape(-1, *features["shape"])
+        images = (own[:_MOST_ATOMS] @ model.projection_).reshape(-1, *features.shape)
         images *= np.where(images.sum(axis=(1, 2), keepdims=True) < 0, -1, 1)  # either sign fits
         name = str(subject) if model.structured else f"shared, part {number}"
         strips.append(Strip(name, list(map(_png, images))))

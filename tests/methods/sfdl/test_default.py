@@ -61,17 +61,17 @@ def test_the_start_of_w_solves_the_generalised_eigenproblem(width, frames):
     assert 0.4 < left[0] < 1 < left[-1] < 2 and np.linalg.cond(metric) > 50
 
 
-def test_cells_are_whitened_and_evened_before_w():
+def test_regions_are_whitened_and_evened_before_w():
     rng = np.random.default_rng(0)
     frames = rng.integers(0, 256, (7, 5, 20, 20), np.uint8)
     model = SFDL(n_components=8, max_iter=1, block_size=7).fit(frames[:6], [0, 0, 1, 1, 2, 2])
     rows = unit(rich_texture(np.concatenate(frames)).astype(float))
-    cells = (rows - rows[:30].mean(axis=0)).reshape(35, 18, 256)
-    covariance = np.einsum("ijk,ijl->kl", cells[:30], cells[:30])
+    regions = (rows - rows[:30].mean(axis=0)).reshape(35, 18, 256)
+    covariance = np.einsum("ijk,ijl->kl", regions[:30], regions[:30])
     shrunk = covariance / covariance.diagonal().mean() + 0.2 * np.eye(256)
-    cells = cells @ linalg.inv(linalg.sqrtm(shrunk))
-    lengths = np.linalg.norm(cells, axis=2, keepdims=True)
-    x = unit((cells / (lengths + lengths.mean(axis=1, keepdims=True))).reshape(35, -1))
+    regions = regions @ linalg.inv(linalg.sqrtm(shrunk))
+    lengths = np.linalg.norm(regions, axis=2, keepdims=True)
+    x = unit((regions / (lengths + lengths.mean(axis=1, keepdims=True))).reshape(35, -1))
     np.testing.assert_allclose(model.fitted["mean"], x[:30].mean(axis=0), atol=1e-5)
     expected = energies(embedded(model, x[30:31]), model.dictionaries_)
     np.testing.assert_allclose(model.decision_function([frames[6, :1]]), expected, atol=1e-4)
@@ -146,7 +146,7 @@ def test_flattening_gives_the_root_of_the_scatter_however_often_a_set_repeats(n,
     np.testing.assert_allclose(flat.T @ flat, root / np.trace(root), atol=1e-4)
 
 
-@pytest.mark.parametrize("params", [{}, {"code_sparsity": 0.05}, {"whitening": 0}])
+@pytest.mark.parametrize("params", [{}, {"objective": "paper"}, {"whitening": 0}])
 @pytest.mark.parametrize("frames", [1, 12])
 def test_two_people_on_opposite_sides_of_the_mean_are_told_apart(params, frames):
     rng = np.random.default_rng(1)
@@ -154,13 +154,6 @@ def test_two_people_on_opposite_sides_of_the_mean_are_told_apart(params, frames)
     model = SFDL(**params).fit(means + 0.2 * rng.normal(size=(2, frames, 64)), [0, 1])
     probes = np.tile(means, (10, 1, 1)) + 0.2 * rng.normal(size=(20, 3, 64))
     assert model.predict(probes).tolist() == [0, 1] * 10
-
-
-def test_any_parameter_of_equation_7_selects_it():
-    sets, labels = people()
-    one, other = (SFDL(max_iter=2, graph_weight=w).fit(sets, labels) for w in (1, 0))
-    assert one.history_["objective"][-1] != other.history_["objective"][-1]
-    assert one.score(sets, labels) == 1 and "bases" not in SFDL().fit(sets, labels).fitted
 
 
 @given(st.integers(1, 2000), st.integers(1, 64))

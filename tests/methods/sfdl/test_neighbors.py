@@ -7,14 +7,14 @@ from sfdl_reference import affinity
 from sfdl_dask import simulate
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.methods.features.extraction import Features
-from sfdl_dask.methods.sfdl.blocks import read_blocks
+from sfdl_dask.methods.sfdl.blocks import class_blocks
 from sfdl_dask.methods.sfdl.paper import graph, neighbors
 from sfdl_dask.methods.sfdl.paper.spectrum import find_spectrum
 from sfdl_dask.runtime.tasks import compute
 
 
 def search(sets, counts, block_size=None):
-    blocks = read_blocks(sets, features=Features.of(sets, "pixels", None), block_size=block_size)
+    blocks = class_blocks(sets, features=Features.of(sets, "pixels", None), block_size=block_size)
     found = compute(neighbors.find_neighbors(blocks, find_spectrum(blocks), counts))
     frames, _, labels = map(np.concatenate, zip(*compute(blocks.nodes), strict=True))
     return frames.astype(float), labels, found

@@ -1,13 +1,18 @@
-"""The default's iterations: L-BFGS on the margin of `kernels.margin`, moving D and W together."""
+"""The margin's solver: L-BFGS on the margin of `kernels.margin`, moving D and W together."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.margin import loss_and_gradient
-from sfdl_dask.kernels.neighbors import Queries
-from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.kernels.ragged import starts_of
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks
+from sfdl_dask.methods.sfdl.exemplars import Exemplars, towards
 from sfdl_dask.methods.sfdl.paper.solver import converged
+from sfdl_dask.methods.sfdl.paper.start import class_directions
+from sfdl_dask.methods.sfdl.paper.state import Projected
 from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
@@ -30,13 +35,13 @@ class Descent(NamedTuple):
 
 
 def _sums(
-    blocks: list[Queries], point: np.ndarray, weights: np.ndarray, starts: np.ndarray
+    blocks: list[Labelled], point: np.ndarray, weights: np.ndarray, starts: np.ndarray
 ) -> tuple[float, np.ndarray]:
     rows, _, labels = map(np.concatenate, zip(*blocks, strict=True))
     return loss_and_gradient(point, rows, labels, weights, starts)
 
 
-def _evaluate(blocks: Blocks, point: Node, starts: np.ndarray) -> Node:
+def _evaluate(blocks: ClassBlocks, point: Node, starts: np.ndarray) -> Node:
     sizes = np.diff(blocks.class_bounds)
     weights = 1 / (np.maximum(sizes, 1) * len(sizes))  # each subject counts equally
     groups = (blocks.nodes[group] for group in blocks.groups)
@@ -91,7 +96,7 @@ def _loss(search: Search) -> float:
 
 
 def _visit(
-    blocks: Blocks, point: Node, starts: np.ndarray, last: Node | None
+    blocks: ClassBlocks, point: Node, starts: np.ndarray, last: Node | None
 ) -> tuple[Node, float]:
     found = _evaluate(blocks, point, starts)
     search = task("margin-step", _arrive, point, found, last, starts)
@@ -100,12 +105,12 @@ def _visit(
     return search, compute([loss])[0]
 
 
-def begin(blocks: Blocks, point: Node, starts: np.ndarray) -> Descent:
+def begin(blocks: ClassBlocks, point: Node, starts: np.ndarray) -> Descent:
     search, loss = _visit(blocks, point, starts, None)
     return Descent([loss], starts, search)
 
 
-def step(state: Descent, blocks: Blocks) -> Descent:
+def step(state: Descent, blocks: ClassBlocks) -> Descent:
     """One iteration. Where no shorter step lowers J either, the point stays."""
     history, starts, search = state
     for backtrack in range(_BACKTRACKS if history[-1] else 0):
@@ -116,7 +121,7 @@ def step(state: Descent, blocks: Blocks) -> Descent:
     return Descent([*history, history[-1]], starts, search)
 
 
-def descend(state: Descent, blocks: Blocks, *, tol: float, until: int, key: str) -> Descent:
+def descend(state: Descent, blocks: ClassBlocks, *, tol: float, until: int, key: str) -> Descent:
     """Iterate until `until` iterations are done, or J changes by less than the share `tol`."""
     checkpoints = Checkpoints(key)
     if saved := checkpoints.latest(state.iteration, until):
@@ -129,3 +134,33 @@ def descend(state: Descent, blocks: Blocks, *, tol: float, until: int, key: str)
         if checkpoints.due:
             [search] = checkpoints.save(state.iteration, state.history, [state.search])
             state = state._replace(search=search)
+
+
+def atoms_allowed(n_atoms: int, n_components: int) -> int:
+    """Subspaces that fill much of the space all capture much the same."""
+    return min(n_atoms, max(1, n_components // 4))
+
+
+def _labelled(block: Labelled) -> Projected:
+    return Projected(block.frames, block.labels)
+
+
+def _first_point(
+    bases: list[np.ndarray], exemplars: Exemplars, joint: bool, seed: int | None
+) -> np.ndarray:
+    atoms = towards(bases, exemplars)
+    if seed is not None:
+        atoms = unit_rows(np.random.default_rng(seed).standard_normal(atoms.shape))
+    return np.concatenate([atoms, np.eye(atoms.shape[1], dtype=np.float32)]) if joint else atoms
+
+
+def start_descent(
+    blocks: ClassBlocks, exemplars: Node, *, n_atoms: int, joint: bool, seed: int | None
+) -> Descent:
+    """Each D_p from its frames' singular vectors, and the trained part of W as the identity."""
+    rows = [task("start-D", _labelled, block) for block in blocks.nodes]
+    bases = class_directions(blocks, rows, atoms_allowed(n_atoms, blocks.n_features))
+    starts = task("start-D", starts_of, bases)
+    point = task("start-D", _first_point, bases, exemplars, joint, seed)
+    persist([starts, point])
+    return begin(blocks, point, compute([starts])[0])

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array, diags_array, hstack, vstack
 
 from sfdl_dask.kernels.neighbors import Nearest
 from sfdl_dask.kernels.sparse.coding import Coupling
-from sfdl_dask.methods.sfdl.blocks import Blocks, runs
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks, runs
 from sfdl_dask.methods.sfdl.paper.neighbors import find_neighbors
 from sfdl_dask.runtime.tasks import Node, persist, spread, task
 
@@ -60,7 +60,7 @@ def _wanted(edges: list[Edges]) -> list[np.ndarray]:
     return [np.unique(np.concatenate([e.outside for e in edges[post]])) for post in posts]
 
 
-def build_graph(blocks: Blocks, spectrum: Node, *, same: int, other: int) -> Graph:
+def build_graph(blocks: ClassBlocks, spectrum: Node, *, same: int, other: int) -> Graph:
     matrix = task("graph", affinity, find_neighbors(blocks, spectrum, (same, other)))
     bounds = zip(blocks.bounds[:-1], blocks.bounds[1:], strict=True)
     edges = [task("graph-edges", _edges_of, matrix, first, stop) for first, stop in bounds]

@@ -1,7 +1,7 @@
 """Each frame's nearest frames of its own subject and of others (Eq. 2), without an N × N matrix.
 
 Small problems are searched exactly. For large ones, an exact search of a sample shows how many
-cells a frame must visit to find 99% of its neighbours, so the effort follows the data.
+clumps a frame must visit to find 99% of its neighbours, so the effort follows the data.
 """
 
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.kernels import neighbors as kernels
-from sfdl_dask.kernels.neighbors import Cells, Nearest, Queries
-from sfdl_dask.methods.sfdl.blocks import Blocks, runs
+from sfdl_dask.kernels.labelled import Labelled
+from sfdl_dask.kernels.neighbors import Clumps, Nearest
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks, runs
 from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
 from sfdl_dask.runtime.tasks import Node, persist, spread, task, wait
 
@@ -27,48 +28,54 @@ def _join(parts: list[Any]) -> Any:
     return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _pick(blocks: list[Queries], numbers: np.ndarray) -> Queries:
+def _pick(blocks: list[Labelled], numbers: np.ndarray) -> Labelled:
     chosen = [np.isin(block.numbers, numbers) for block in blocks]
-    return _join([Queries(*(f[rows] for f in b)) for b, rows in zip(blocks, chosen, strict=True)])
+    return _join([Labelled(*(f[rows] for f in b)) for b, rows in zip(blocks, chosen, strict=True)])
 
 
 def _visits(
-    sample: Queries, axes: np.ndarray, cells: Cells, exact: list[Nearest], counts: tuple[int, int]
+    sample: Labelled,
+    axes: np.ndarray,
+    clumps: Clumps,
+    exact: list[Nearest],
+    counts: tuple[int, int],
 ) -> tuple[int, ...]:
-    needed = kernels.cells_needed(sample, axes, cells, kernels.merge(exact, counts))
-    # Cells can hold one frame each, so a frame visits at least as many as it wants neighbours.
+    needed = kernels.clumps_needed(sample, axes, clumps, kernels.merge(exact, counts))
+    # Clumps can hold one frame each, so a frame visits at least as many as it wants neighbours.
     return tuple(
         max(int(np.quantile(ranks or [0], _RECALL, method="higher")), count + 1)
         for ranks, count in zip(needed, counts, strict=True)
     )
 
 
-def _radii(blocks: Blocks, axes: Node, cells: list[Node], counts: tuple[int, int]) -> list[Node]:
+def _radii(
+    blocks: ClassBlocks, axes: Node, clumps: list[Node], counts: tuple[int, int]
+) -> list[Node]:
     numbers = np.random.default_rng(0).choice(blocks.bounds[-1], _SAMPLE, replace=False)
     picks = [task("graph-sample", _pick, blocks.nodes[g], numbers) for g in blocks.groups]
-    sample, index = task("graph-sample", _join, picks), task("graph-cells", _join, cells)
+    sample, index = task("graph-sample", _join, picks), task("graph-clumps", _join, clumps)
     exact = [
-        task("graph-sample", kernels.search, sample, axes, None, blocks.nodes[g], cells[g], counts)
+        task("graph-sample", kernels.search, sample, axes, None, blocks.nodes[g], clumps[g], counts)
         for g in blocks.groups
     ]
     visits = task("graph-sample", _visits, sample, axes, index, spread(exact), counts)
     return [task("graph-radii", kernels.radii, node, axes, index, visits) for node in blocks.nodes]
 
 
-def find_neighbors(blocks: Blocks, spectrum: Node, counts: tuple[int, int]) -> list[Node]:
+def find_neighbors(blocks: ClassBlocks, spectrum: Node, counts: tuple[int, int]) -> list[Node]:
     """A `Nearest` for each block."""
     n_frames = blocks.bounds[-1]
     axes = task("graph-axes", _sketch_axes, spectrum)
-    cells = [task("graph-cells", kernels.split_into_cells, node, axes) for node in blocks.nodes]
-    radii: list[Node] | list[None] = [None] * len(cells)
+    clumps = [task("graph-clumps", kernels.split_into_clumps, node, axes) for node in blocks.nodes]
+    radii: list[Node] | list[None] = [None] * len(clumps)
     if n_frames > EXACT_UP_TO:
-        radii = _radii(blocks, axes, cells, counts)
-    bands = runs(len(cells), -(-n_frames // BAND))
+        radii = _radii(blocks, axes, clumps, counts)
+    bands = runs(len(clumps), -(-n_frames // BAND))
     if len(bands) > 1:
-        persist([axes, *cells, *filter(None, radii)])
+        persist([axes, *clumps, *filter(None, radii)])
     found = []
     for band in bands:
-        among = blocks.nodes[band], cells[band], counts
+        among = blocks.nodes[band], clumps[band], counts
         found.append(
             [
                 task("graph-search", kernels.search, node, axes, radius, *among)

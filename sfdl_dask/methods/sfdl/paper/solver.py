@@ -4,9 +4,9 @@ from itertools import chain
 
 import numpy as np
 
-from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.sparse.coding import Effort
-from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks
 from sfdl_dask.methods.sfdl.paper import steps
 from sfdl_dask.methods.sfdl.paper.graph import Graph, exchange
 from sfdl_dask.methods.sfdl.paper.state import Objective, Projection, State, from_arrays, to_arrays
@@ -37,7 +37,7 @@ def _nodes(state: State) -> list[Node]:
 
 def solve(
     state: State,
-    blocks: Blocks,
+    blocks: ClassBlocks,
     spectrum: Node,
     graph: Graph,
     *,
@@ -70,12 +70,14 @@ def solve(
             state = from_arrays(blocks, state.starts, state.history, parts)
 
 
-def _sums_apart(blocks: list[Queries], projection: Projection, objective: Objective) -> np.ndarray:
+def _sums_apart(blocks: list[Labelled], projection: Projection, objective: Objective) -> np.ndarray:
     frames = np.concatenate([block.frames for block in blocks])
     return steps.sparsity_targets(frames @ projection.matrix.T, objective).T @ frames
 
 
-def learn_apart(projection: Node, blocks: Blocks, spectrum: Node, *, objective: Objective) -> Node:
+def learn_apart(
+    projection: Node, blocks: ClassBlocks, spectrum: Node, *, objective: Objective
+) -> Node:
     """IFDL's W: it minimises J₂ alone, before there is a dictionary."""
     for _ in range(_STEPS_APART):
         groups = (blocks.nodes[group] for group in blocks.groups)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.kernels.linalg.subspaces import directions_of_gram, directions_of_rows, gram
-from sfdl_dask.kernels.neighbors import Queries
-from sfdl_dask.methods.sfdl.blocks import Blocks
-from sfdl_dask.runtime.tasks import Node, add, few_sums, persist, task
+from sfdl_dask.kernels.labelled import Labelled
+from sfdl_dask.kernels.linalg.covariance import Scatter, merged, scatter
+from sfdl_dask.kernels.linalg.subspaces import directions_of_gram, directions_of_rows
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks
+from sfdl_dask.runtime.tasks import Node, persist, task, tree
 
 
 class Spectrum(NamedTuple):
@@ -22,26 +23,23 @@ def _checked(energies: np.ndarray, axes: np.ndarray) -> Spectrum:
     return Spectrum(energies, axes)
 
 
-def _gram(blocks: list[Queries]) -> np.ndarray:
-    total = gram(blocks[0].frames)
-    for block in blocks[1:]:
-        total += gram(block.frames)
-    return total
+def _scatter(blocks: list[Labelled]) -> Scatter:
+    return merged(scatter(block.frames, centred=False) for block in blocks)
 
 
-def _of_gram(sums: list[np.ndarray]) -> Spectrum:
-    return _checked(*directions_of_gram(add(sums)))
+def _of_scatter(sums: Scatter) -> Spectrum:
+    return _checked(*directions_of_gram(sums.matrix()))
 
 
-def _of_few_frames(blocks: list[Queries]) -> Spectrum:
+def _of_few_frames(blocks: list[Labelled]) -> Spectrum:
     return _checked(*directions_of_rows(np.concatenate([block.frames for block in blocks])))
 
 
-def find_spectrum(blocks: Blocks) -> Node:
+def find_spectrum(blocks: ClassBlocks) -> Node:
     if blocks.bounds[-1] < blocks.n_features:  # the frames are smaller than XᵀX
         spectrum = task("spectrum", _of_few_frames, blocks.nodes)
     else:
-        grams = [task("spectrum-sums", _gram, blocks.nodes[group]) for group in blocks.groups]
-        spectrum = task("spectrum", _of_gram, few_sums("spectrum-add", grams))
+        parts = [task("spectrum-sums", _scatter, blocks.nodes[group]) for group in blocks.groups]
+        spectrum = task("spectrum", _of_scatter, tree("spectrum-add", merged, parts))
     persist([spectrum])
     return spectrum

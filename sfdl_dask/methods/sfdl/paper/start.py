@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.linalg.subspaces import directions_of_rows
-from sfdl_dask.kernels.neighbors import Queries
 from sfdl_dask.kernels.ragged import starts_of
-from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks
 from sfdl_dask.methods.sfdl.paper.graph import Codes
 from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
 from sfdl_dask.methods.sfdl.paper.state import (
@@ -62,7 +62,7 @@ def _join_classes(blocks: list[list[tuple[int, np.ndarray]]], count: int) -> lis
     return bases
 
 
-def class_directions(blocks: Blocks, rows: list[Node], count: int) -> Node:
+def class_directions(blocks: ClassBlocks, rows: list[Node], count: int) -> Node:
     """For each class, at most `count` leading right singular vectors of its rows."""
     sizes = np.diff(blocks.class_bounds)
     summaries = [task("start-D", _summarize, block, sizes, count) for block in rows]
@@ -76,11 +76,11 @@ def _first_atoms(bases: list[np.ndarray], classes: slice, seed: int | None) -> n
     return unit_rows(np.random.default_rng([seed, classes.stop]).standard_normal(atoms.shape))
 
 
-def _no_codes(block: Queries, n_atoms: int) -> Codes:
+def _no_codes(block: Labelled, n_atoms: int) -> Codes:
     return Codes(block.numbers, csr_array((len(block.numbers), n_atoms), dtype=np.float32))
 
 
-def start(blocks: Blocks, projection: Node, *, n_atoms: int, seed: int | None) -> State:
+def start(blocks: ClassBlocks, projection: Node, *, n_atoms: int, seed: int | None) -> State:
     """A class gets no more atoms than its frames' rank. With a seed, they point at random."""
     projected = project(blocks, projection)
     bases = class_directions(blocks, projected, n_atoms)

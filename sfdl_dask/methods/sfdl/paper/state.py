@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfdl_dask.kernels.neighbors import Queries
-from sfdl_dask.methods.sfdl.blocks import Blocks, runs
+from sfdl_dask.kernels.labelled import Labelled
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks, runs
 from sfdl_dask.methods.sfdl.paper.graph import Codes
 from sfdl_dask.runtime.tasks import Node, spread, task
 
@@ -45,11 +45,11 @@ class State(NamedTuple):
     codes: list[Node]  # A, by blocks
 
 
-def _project(block: Queries, projection: Projection) -> Projected:
+def _project(block: Labelled, projection: Projection) -> Projected:
     return Projected(block.frames @ projection.matrix.T, block.labels)
 
 
-def project(blocks: Blocks, projection: Node) -> list[Node]:
+def project(blocks: ClassBlocks, projection: Node) -> list[Node]:
     return [task("project", _project, block, projection) for block in blocks.nodes]
 
 
@@ -87,7 +87,7 @@ def to_arrays(state: State) -> list[Node]:
 
 
 def from_arrays(
-    blocks: Blocks, starts: np.ndarray, history: list[float], saved: list[Node]
+    blocks: ClassBlocks, starts: np.ndarray, history: list[float], saved: list[Node]
 ) -> State:
     """The state after `len(history)` iterations, with its own J still to be measured."""
     model, *codes = saved

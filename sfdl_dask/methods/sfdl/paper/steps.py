@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sfdl_dask.kernels import projection as w_kernels
-from sfdl_dask.kernels.neighbors import Queries
+from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.simd.dot import padded
 from sfdl_dask.kernels.sparse.atoms import AtomSums, atom_sums, reconstruct, update_atoms
 from sfdl_dask.kernels.sparse.coding import Effort, coupling_energy, improve_codes
-from sfdl_dask.methods.sfdl.blocks import Blocks
+from sfdl_dask.methods.sfdl.blocks import ClassBlocks
 from sfdl_dask.methods.sfdl.paper.graph import Codes, Edges, Graph, couple
 from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
 from sfdl_dask.methods.sfdl.paper.state import (
@@ -20,13 +20,13 @@ from sfdl_dask.methods.sfdl.paper.state import (
     dictionary_parts,
     project,
 )
-from sfdl_dask.runtime.tasks import Node, add, few_sums, task
+from sfdl_dask.runtime.tasks import Node, add, few_sums, labelled, task
 
 ATOM_SWEEPS, PROJECTION_STEPS = 5, 2
 
 
 class Problem(NamedTuple):
-    blocks: Blocks
+    blocks: ClassBlocks
     spectrum: Node
     graph: Graph
     objective: Objective
@@ -57,7 +57,11 @@ def _code(
 def code_step(problem: Problem, state: State, parcels: list[list[Node]], effort: Effort) -> State:
     each = zip(state.projected, state.codes, problem.graph.edges, parcels, strict=True)
     common = state.atoms, state.starts, problem.objective, effort
-    return state._replace(codes=[task("A-step", _code, *block, *common) for block in each])
+    codes = []
+    for i, block in enumerate(each):
+        with labelled(problem.blocks.classes_in(i, i + 1)):
+            codes.append(task("A-step", _code, *block, *common))
+    return state._replace(codes=codes)
 
 
 def _atom_sums(
@@ -84,10 +88,11 @@ def atom_step(problem: Problem, state: State) -> State:
         for group in problem.blocks.groups
     ]
     sums = few_sums("D-add", sums)
-    atoms = [
-        task("D-step", _update_atoms, old, sums, state.starts[part.start : part.stop + 1])
-        for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True)
-    ]
+    atoms = []
+    for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True):
+        with labelled(f"classes {part.start}-{part.stop - 1}"):
+            starts = state.starts[part.start : part.stop + 1]
+            atoms.append(task("D-step", _update_atoms, old, sums, starts))
     return state._replace(atoms=atoms)
 
 
@@ -97,7 +102,7 @@ def sparsity_targets(rows: np.ndarray, objective: Objective) -> np.ndarray:
 
 
 def _projection_sums(
-    block: Queries,
+    block: Labelled,
     projected: Projected,
     codes: Codes,
     atoms: list[np.ndarray],
