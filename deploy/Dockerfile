@@ -1,4 +1,6 @@
 # From the checkout's root:  docker build -f deploy/Dockerfile -t sfdl .
+# Run it as the owner of the data, which is closed to others:
+#   docker run --user "$(id -u):$(id -g)" --volume "$PWD:/data" sfdl train faces.zarr model.zarr
 ARG BASE=python:3.12-slim
 FROM ${BASE}
 

@@ -35,4 +35,4 @@ services:
 
 networks:
   default:
-    internal: true # remove this to reach S3
+    internal: true # remove this to reach S3, or to download a network

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.checkpoints import is_checkpointing
+from sfdl_dask.runtime.cluster.checks import PROCESS_MEMORY
 from sfdl_dask.runtime.progress import is_watched
 from sfdl_dask.runtime.tasks import compute, current_client, inline, task
 
 # Predictions of time assume a core that multiplies float32 matrices at this rate.
 OPERATIONS_A_SECOND = 1e11
-# An idle worker, with its libraries and compiled kernels.
-PROCESS_MEMORY = 250e6
 # Spreading a fit costs about this much in messages, so a shorter one gains nothing from it.
 SMALL_SECONDS = 0.3
 # Scoring so few frames takes no longer than sending the model to a worker.
@@ -53,16 +52,6 @@ def run_job(cost: Cost, function: Callable[..., Any], *args: Any) -> Any:
 def in_place_if_few(frames: int) -> AbstractContextManager[None]:
     """A context for scoring so many frames with a model that this process holds."""
     return inline() if frames < FEW_FRAMES and current_client() else nullcontext()
-
-
-def memory_for_each(workers: int, memory: int) -> int:
-    """Each worker's share. With too little even to idle, workers would be restarted for ever."""
-    if memory < workers * PROCESS_MEMORY:
-        raise InputError(
-            f"{memory / 1e9:.1f} GB of memory is shared by {workers} worker(s), and each needs "
-            f"more than {PROCESS_MEMORY / 1e6:.0f} MB. Give fewer workers, or more memory."
-        )
-    return memory // max(workers, 1)
 
 
 def check_fits(cost: Cost) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.cluster.checks import SchedulerLost, explained
+from sfdl_dask.runtime.cluster.checks import SchedulerLost, explained, memory_for_each
 from sfdl_dask.runtime.cluster.launch import warm_up
 from sfdl_dask.runtime.stopping import uninterrupted
 
@@ -28,7 +28,6 @@ def local_cluster(workers: int, memory_limit: str = "auto") -> Iterator["Client"
     from sfdl_dask.runtime.cluster import dask_config as shared
     from sfdl_dask.runtime.cluster.tls import throw_away_certificates
     from sfdl_dask.runtime.cluster.worker import kill_workers, nanny_options
-    from sfdl_dask.runtime.resources import memory_for_each
 
     limit = memory_for_each(workers, MEMORY_LIMIT) if memory_limit == "auto" else memory_limit
     with shared.settings(), shared.quiet() as level, ExitStack() as stack:

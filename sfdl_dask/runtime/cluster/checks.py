@@ -13,6 +13,9 @@ from sfdl_dask.errors import InputError, Interrupted
 if TYPE_CHECKING:
     from distributed import Client
 
+# An idle worker, with its libraries and compiled kernels.
+PROCESS_MEMORY = 250e6
+
 
 class ClusterError(OSError):
     """The machines are at fault, so a sweep stops and records no failed cell."""
@@ -20,6 +23,16 @@ class ClusterError(OSError):
 
 class SchedulerLost(Interrupted):
     """The run can be resumed once there is a scheduler again."""
+
+
+def memory_for_each(workers: int, memory: int) -> int:
+    """Each worker's share. With too little even to idle, workers would be restarted for ever."""
+    if memory < workers * PROCESS_MEMORY:
+        raise InputError(
+            f"{memory / 1e9:.1f} GB of memory is shared by {workers} worker(s), and each needs "
+            f"more than {PROCESS_MEMORY / 1e6:.0f} MB. Give fewer workers, or more memory."
+        )
+    return memory // max(workers, 1)
 
 
 def _other_version(who: str, theirs: str | None, ours: str) -> ClusterError:

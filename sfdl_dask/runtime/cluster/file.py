@@ -9,7 +9,7 @@ from dask.utils import parse_bytes
 from pydantic import BeforeValidator
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.resources import memory_for_each
+from sfdl_dask.runtime.cluster.checks import memory_for_each
 from sfdl_dask.runtime.stopping import seconds_in
 from sfdl_dask.runtime.storage import expanded, read_toml
 from sfdl_dask.validation import Count, Table, checked

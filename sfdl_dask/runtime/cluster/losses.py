@@ -21,7 +21,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin, Worker
-from tornado.ioloop import PeriodicCallback
 
 from sfdl_dask.workarounds import drop_lost_preference, fail_stranded_tasks
 
@@ -50,11 +49,14 @@ class Losses(SchedulerPlugin):
         self.suspects: dict[Any, _Suspect] = {}
         self.erred: set[Any] = set()
         scheduler.handlers["sfdl_begin"] = self.begin
-        self.patrol = PeriodicCallback(lambda: fail_stranded_tasks(scheduler, self.erred), 500)
-        self.patrol.start()
+        self._patrol()
+
+    def _patrol(self) -> None:
+        self.next_patrol = asyncio.get_running_loop().call_later(0.5, self._patrol)
+        fail_stranded_tasks(self.scheduler, self.erred)
 
     async def close(self) -> None:
-        self.patrol.stop()
+        self.next_patrol.cancel()
 
     def transition(self, key: Any, start: Any, finish: Any, *args: Any, **kwargs: Any) -> None:
         task = self.scheduler.tasks[key]

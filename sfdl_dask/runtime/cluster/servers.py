@@ -11,6 +11,7 @@ from distributed.comm import get_address_host
 from distributed.utils import get_ip
 
 from sfdl_dask.errors import InputError
+from sfdl_dask.runtime.cluster.checks import memory_for_each
 from sfdl_dask.runtime.cluster.dask_config import (
     LOOPBACK,
     host_address,
@@ -20,7 +21,6 @@ from sfdl_dask.runtime.cluster.dask_config import (
 from sfdl_dask.runtime.cluster.join import check_reachable, patience, resolve
 from sfdl_dask.runtime.cluster.tls import read_certificates
 from sfdl_dask.runtime.cluster.worker import keep_secrets_out_of_logs, kill_workers, nanny_options
-from sfdl_dask.runtime.resources import memory_for_each
 from sfdl_dask.runtime.stopping import STOP_SIGNALS
 
 logger = logging.getLogger(__name__)
