@@ -1,4 +1,4 @@
-"""The overheads of two local workers: ours, and those of Dask's LocalCluster with its defaults.
+"""The overheads of two local workers: ours (with TLS), and Dask's default LocalCluster's.
 
 Each run is a new process. Usage: python benchmarks/cluster.py [REPEATS]
 """
@@ -37,7 +37,9 @@ def measure(cluster):
     with cluster() as client:
         client.run(exec, f"import {SOLVER}")
         seconds = {"start, until both workers have the solver": time.perf_counter() - began}
-        from sfdl_dask.runtime.tasks import add, compute, persist, task, tree
+        import numpy as np
+
+        from sfdl_dask.runtime.tasks import add, compute, persist, spread, task, tree, wait
 
         rounds = []
         for _ in range(30):
@@ -45,6 +47,14 @@ def measure(cluster):
             compute([tree("sum", add, [task("part", int) for _ in range(8)])])
             rounds.append(time.perf_counter() - began)
         seconds["eight empty tasks and their sum"] = statistics.median(rounds)
+        rounds = []
+        for _ in range(5):
+            array, anchor = spread([task("array", np.ones, 100_000_000 // 8), task("anchor", int)])
+            wait([array, anchor])
+            began = time.perf_counter()
+            compute([task("read", lambda _, far: len(far), anchor, array)])
+            rounds.append(time.perf_counter() - began)
+        seconds["100 MB from one worker to the other"] = statistics.median(rounds)
         persist(busy := [task("busy", time.sleep, 60) for _ in range(2)])
         time.sleep(0.2)
         began = time.perf_counter()

@@ -7,6 +7,7 @@ import ssl
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
+from importlib.util import find_spec
 
 import pytest
 from dask.utils import key_split
@@ -16,6 +17,7 @@ from distributed.system import MEMORY_LIMIT
 
 from sfdl_dask import SFDL as Estimator
 from sfdl_dask import InputError, open_sets
+from sfdl_dask.cli.options import _WORKER_MODULES
 from sfdl_dask.runtime.cluster import connect
 
 BUSY = """
@@ -152,3 +154,8 @@ def test_only_the_owner_gets_in(client):
             with closing(HTTPConnection("127.0.0.1", server["services"]["dashboard"])) as http:
                 http.request("GET", path)
                 assert http.getresponse().status == 404
+
+
+def test_the_modules_that_workers_import_ahead_exist():
+    """The fork server passes over one that has moved."""
+    assert all(find_spec(name) for names in _WORKER_MODULES.values() for name in names)

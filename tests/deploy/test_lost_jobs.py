@@ -1,13 +1,11 @@
 """A whole job is lost, which costs only its work. A task that kills its workers is reported."""
 
 import os
-import random
 import signal
 import sys
 import threading
 import time
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -23,7 +21,7 @@ from sfdl_dask.runtime.tasks import as_finished, compute, inline, persist, task
 
 DASK = (sys.executable, "-m", "dask")
 LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
-WORKERS = 6  # more than Dask's allowed-failures
+WORKERS = 5  # more than Dask's allowed-failures
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -145,12 +143,11 @@ def assert_undisturbed(request, store, tmp_path, spread):
 
 
 @contextmanager
-def once_busy(client, delay, blow):
-    """Strike `delay` seconds after the first task has reached a worker."""
+def once_busy(client, blow):
+    """Strike as soon as a first result exists, so that results and running tasks are lost."""
 
     def strike():
-        eventually(lambda: any(client.processing().values()), interval=0.005)
-        time.sleep(delay)
+        eventually(lambda: any(client.has_what().values()), interval=0.005)
         blow()
 
     thread = threading.Thread(target=strike)
@@ -160,18 +157,26 @@ def once_busy(client, delay, blow):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tool", ["sfdl", "dask"])
-def test_a_job_is_lost_at_any_moment(tool, assert_undisturbed, here, cluster):
-    def replace(send, number):
-        send(jobs[-1].popen.pid, number)
-        jobs.append(start_job(here, cluster, tool))
+@pytest.mark.parametrize(
+    ("tool", "send", "number"),
+    [
+        ("sfdl", os.kill, signal.SIGTERM),
+        ("sfdl", os.killpg, signal.SIGKILL),
+        ("dask", os.kill, signal.SIGTERM),
+        ("dask", os.killpg, signal.SIGKILL),
+    ],
+)
+def test_a_job_is_lost_in_the_middle_of_the_work(
+    tool, send, number, assert_undisturbed, here, cluster
+):
+    def replace():
+        send(job.popen.pid, number)
+        start_job(here, cluster, tool, workers=1)
 
-    jobs, delays = [start_job(here, cluster, tool)], random.Random(0)
-    for send in (os.kill, os.killpg):
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            cluster.wait_for_workers(WORKERS)
-            with once_busy(cluster, delays.random() / 2, partial(replace, send, number)):
-                assert_undisturbed()
+    job = start_job(here, cluster, tool)
+    cluster.wait_for_workers(WORKERS)
+    with once_busy(cluster, replace):
+        assert_undisturbed()
 
 
 @pytest.mark.slow
@@ -186,5 +191,5 @@ def test_a_local_cluster_of_the_users_loses_every_worker(assert_undisturbed):
         Client(local) as client,
     ):
         pids = client.run(os.getpid).values()
-        with once_busy(client, 0.2, kill_all):
+        with once_busy(client, kill_all):
             assert_undisturbed()

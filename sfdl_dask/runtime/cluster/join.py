@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dask.utils import parse_timedelta
 from distributed import Client, Security
-from distributed.comm import CommClosedError, connect, get_address_host_port
+from distributed.comm import connect, get_address_host_port
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster.checks import ClusterError, check_installations, explained, within
@@ -83,7 +83,7 @@ def join(address: str) -> Iterator[Client]:
         with Client(address, security=security, timeout=2 * seconds) as client:
             check_installations(client)
             try:
-                with suppress(CommClosedError), explained(client):  # a worker left just then
+                with explained(client), suppress(OSError):  # a worker left just then
                     plugin = WorkerSetUp()
                     within(seconds, client, client.register_plugin, plugin=plugin, name=client.id)
                 if not client.nthreads():
