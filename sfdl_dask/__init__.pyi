@@ -22,6 +22,7 @@ from .methods.registry import load_model as load_model
 from .methods.sda.estimator import SDA as SDA
 from .methods.sfdl.estimator import SFDL as SFDL
 from .methods.stages import Stage as Stage
+from .methods.stages import map_sets as map_sets
 from .report.write import write_report as write_report
 from .runtime.checkpoints import checkpointing as checkpointing
 from .runtime.cluster import connect as connect

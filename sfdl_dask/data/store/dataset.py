@@ -32,6 +32,22 @@ class _Origin:
     sets: dict[int, StoredSet]
 
 
+class SetsDataset(xr.Dataset):
+    """A Dataset that scikit-learn can cut into folds, for which its samples are the sets."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.sizes.get("set", 1),)
+
+    def __getitem__(self, key: Any) -> Any:
+        """`[positions, ...]`, which means nothing to xarray, gives a lazy sequence of arrays."""
+        if isinstance(key, tuple) and key[1:] == (...,):
+            return sets_of(self)[key[0]]
+        return super().__getitem__(key)
+
+
 def open_sets(location: Location) -> xr.Dataset:
     """Open a store as a Dataset whose frames are Dask arrays, read only when they are needed.
 
@@ -75,7 +91,7 @@ def open_sets(location: Location) -> xr.Dataset:
     variables |= {"set_start": ("set", starts), "set_array": ("set", homes.astype(str))}
     attributes = {name: store.record[name] for name in ("recipe", "skipped")}
     attributes |= store.experiment.attributes() | {"store": without_secrets(store.url)}
-    return xr.Dataset(variables, attrs=attributes)
+    return SetsDataset(variables, attrs=attributes)
 
 
 def _lazy(sets: dict[int, StoredSet], suffix: str) -> xr.Variable:

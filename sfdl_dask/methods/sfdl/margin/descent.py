@@ -9,10 +9,9 @@ from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.margin import loss_and_gradient
 from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks
+from sfdl_dask.methods.sfdl.directions import class_directions
 from sfdl_dask.methods.sfdl.exemplars import Exemplars, towards
 from sfdl_dask.methods.sfdl.paper.solver import converged
-from sfdl_dask.methods.sfdl.paper.start import class_directions
-from sfdl_dask.methods.sfdl.paper.state import Projected
 from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
@@ -141,10 +140,6 @@ def atoms_allowed(n_atoms: int, n_components: int) -> int:
     return min(n_atoms, max(1, n_components // 4))
 
 
-def _labelled(block: Labelled) -> Projected:
-    return Projected(block.frames, block.labels)
-
-
 def _first_point(
     bases: list[np.ndarray], exemplars: Exemplars, joint: bool, seed: int | None
 ) -> np.ndarray:
@@ -158,8 +153,7 @@ def start_descent(
     blocks: ClassBlocks, exemplars: Node, *, n_atoms: int, joint: bool, seed: int | None
 ) -> Descent:
     """Each D_p from its frames' singular vectors, and the trained part of W as the identity."""
-    rows = [task("start-D", _labelled, block) for block in blocks.nodes]
-    bases = class_directions(blocks, rows, atoms_allowed(n_atoms, blocks.n_features))
+    bases = class_directions(blocks, blocks.nodes, atoms_allowed(n_atoms, blocks.n_features))
     starts = task("start-D", starts_of, bases)
     point = task("start-D", _first_point, bases, exemplars, joint, seed)
     persist([starts, point])

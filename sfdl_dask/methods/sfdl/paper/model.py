@@ -14,11 +14,11 @@ from sfdl_dask.kernels.simd.dot import padded
 from sfdl_dask.kernels.sparse.atoms import reconstruct
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks
+from sfdl_dask.methods.sfdl.directions import class_directions
 from sfdl_dask.methods.sfdl.embedding import Embedding
 from sfdl_dask.methods.sfdl.model import Model
 from sfdl_dask.methods.sfdl.paper.graph import Codes
-from sfdl_dask.methods.sfdl.paper.start import class_directions
-from sfdl_dask.methods.sfdl.paper.state import Projected, State, dictionary_parts
+from sfdl_dask.methods.sfdl.paper.state import State, dictionary_parts
 from sfdl_dask.runtime.tasks import compute, task
 
 _TILE = 512
@@ -37,10 +37,10 @@ def _bases(atoms: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _reconstructed(block: Labelled, codes: Codes, atoms: list[np.ndarray]) -> Projected:
+def _reconstructed(block: Labelled, codes: Codes, atoms: list[np.ndarray]) -> Labelled:
     nothing = np.zeros((len(codes.frames), 2), np.int64)
     rows, _ = reconstruct(codes.matrix, nothing, padded(*atoms), atoms[0].shape[1])
-    return Projected(rows, block.labels)
+    return block._replace(frames=rows)
 
 
 def finish_paper(

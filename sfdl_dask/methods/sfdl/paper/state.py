@@ -30,11 +30,6 @@ class Projection(NamedTuple):
     rotated: np.ndarray  # W in the eigenbasis of XᵀX
 
 
-class Projected(NamedTuple):
-    rows: np.ndarray  # Y
-    labels: np.ndarray
-
-
 class State(NamedTuple):
     iteration: int
     history: list[float]  # J at the start and after each iteration; the last may be pending
@@ -45,8 +40,8 @@ class State(NamedTuple):
     codes: list[Node]  # A, by blocks
 
 
-def _project(block: Labelled, projection: Projection) -> Projected:
-    return Projected(block.frames @ projection.matrix.T, block.labels)
+def _project(block: Labelled, projection: Projection) -> Labelled:
+    return block._replace(frames=block.frames @ projection.matrix.T)
 
 
 def project(blocks: ClassBlocks, projection: Node) -> list[Node]:

@@ -14,7 +14,6 @@ from sfdl_dask.methods.sfdl.paper.graph import Codes, Edges, Graph, couple
 from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
 from sfdl_dask.methods.sfdl.paper.state import (
     Objective,
-    Projected,
     Projection,
     State,
     dictionary_parts,
@@ -38,7 +37,7 @@ def own_atoms(labels: np.ndarray, starts: np.ndarray, structured: bool) -> np.nd
 
 
 def _code(
-    projected: Projected,
+    projected: Labelled,
     codes: Codes,
     edges: Edges,
     parcels: list[Codes],
@@ -50,7 +49,7 @@ def _code(
     own = own_atoms(projected.labels, starts, objective.structured)
     coupling = couple(edges, codes, parcels, objective.graph_weight)
     penalty = objective.code_sparsity / 2
-    matrix, _ = improve_codes(projected.rows, atoms, codes.matrix, penalty, effort, own, coupling)
+    matrix, _ = improve_codes(projected.frames, atoms, codes.matrix, penalty, effort, own, coupling)
     return Codes(codes.frames, matrix)
 
 
@@ -65,14 +64,14 @@ def code_step(problem: Problem, state: State, parcels: list[list[Node]], effort:
 
 
 def _atom_sums(
-    projected: list[Projected],
+    projected: list[Labelled],
     codes: list[Codes],
     atoms: list[np.ndarray],
     starts: np.ndarray,
     structured: bool,
 ) -> AtomSums:
     own = [own_atoms(block.labels, starts, structured) for block in projected]
-    return atom_sums([y.rows for y in projected], [a.matrix for a in codes], own, atoms, starts)
+    return atom_sums([y.frames for y in projected], [a.matrix for a in codes], own, atoms, starts)
 
 
 def _update_atoms(atoms: np.ndarray, sums: list[AtomSums], starts: np.ndarray) -> np.ndarray:
@@ -103,13 +102,13 @@ def sparsity_targets(rows: np.ndarray, objective: Objective) -> np.ndarray:
 
 def _projection_sums(
     block: Labelled,
-    projected: Projected,
+    projected: Labelled,
     codes: Codes,
     atoms: list[np.ndarray],
     starts: np.ndarray,
     objective: Objective,
 ) -> np.ndarray:
-    rows, own = projected.rows, own_atoms(block.labels, starts, objective.structured)
+    rows, own = projected.frames, own_atoms(block.labels, starts, objective.structured)
     whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
     return (whole + part + sparsity_targets(rows, objective)).T @ block.frames
 
@@ -146,7 +145,7 @@ def _squared(values: np.ndarray) -> float:
 
 
 def _objective_sums(
-    projected: Projected,
+    projected: Labelled,
     codes: Codes,
     edges: Edges,
     parcels: list[Codes],
@@ -154,7 +153,7 @@ def _objective_sums(
     starts: np.ndarray,
     objective: Objective,
 ) -> float:
-    rows, own = projected.rows, own_atoms(projected.labels, starts, objective.structured)
+    rows, own = projected.frames, own_atoms(projected.labels, starts, objective.structured)
     whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
     # log cosh y = −½ log(1 − tanh² y), which keeps its precision for small y.
     log_cosh = -0.5 * np.log1p(-(np.tanh(rows) ** 2)).sum(axis=1).sum(dtype=np.float64)
