@@ -17,8 +17,8 @@ from sfdl_dask import SDA, SFDL
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.data.views import some_frames, thinned
 from sfdl_dask.decisions.verify import balanced_threshold
-from sfdl_dask.evaluation.open_set import open_set
 from sfdl_dask.evaluation.protocols.design import Design
+from sfdl_dask.evaluation.protocols.open_set import open_set
 from sfdl_dask.evaluation.protocols.trials import Identification
 from sfdl_dask.kernels.images import resize
 from sfdl_dask.methods.features.memo import Memo, remembering

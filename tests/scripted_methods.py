@@ -7,19 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from sfdl_dask.data.sets import as_sets
-from sfdl_dask.methods import registry
 from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.tasks import compute, task
 from sfdl_dask.validation import Number, checked
 
-
-def register(monkeypatch):
-    real = registry.method_class
-    monkeypatch.setattr(
-        registry, "method_class", lambda name: Scripted if name == "scripted" else real(name)
-    )
+SCRIPTED = {"name": "scripted_methods:Scripted", "label": "scripted"}
 
 
 def events(log, kind):
@@ -56,7 +50,7 @@ def _model(state, *, log, trouble):
         raise ZeroDivisionError("as scripted")
     if trouble == "disk":
         raise OSError(28, "No space left on device")
-    if trouble == "die" and not events(log, "death"):
+    if trouble == "always die" or (trouble == "die" and not events(log, "death")):
         _write(log, "death")
         os._exit(1)
     return {"centres": state[1]}

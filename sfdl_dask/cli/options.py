@@ -77,9 +77,9 @@ class Cluster(NamedTuple):
 class Method(NamedTuple):
     """The estimator that a command builds."""
 
-    name: Annotated[str, Option("--method", metavar="NAME", help="sfdl, sda or a baseline.")] = (
-        "sfdl"
-    )
+    name: Annotated[
+        str, Option("--method", metavar="NAME", help="sfdl, sda, a baseline, or module:Class.")
+    ] = "sfdl"
     preset: Preset = None
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")

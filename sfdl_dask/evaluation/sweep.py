@@ -18,10 +18,35 @@ def sweep(
     stores: Sequence[Location] | None = None,
     checkpoint: Location | None = None,
 ) -> xr.Dataset:
-    """Run the cells of a sweep file, or of a dict of its form, that `results` does not hold yet.
+    """Run the cells of a sweep that a results folder does not hold yet.
 
-    Gives this sweep's cells, as `open_results` would. A cell that fails is recorded and the
-    others go on: see the Dataset's `status` and `error`. `stores` replaces the file's. Running
-    fits are saved in `results`, or in `checkpoint`. docs/sweeps.md describes the file.
+    Parameters
+    ----------
+    config : path or dict
+        A sweep file, as docs/sweeps.md describes it, or a dict of its form. In a dict, a method's
+        `name` can also be a class or an estimator, and `protocol` a scikit-learn splitter.
+    results : path or URL
+        The folder in which each cell is saved as it finishes.
+    stores : sequence of paths or URLs, optional
+        In place of the file's stores.
+    checkpoint : path or URL, optional
+        Where running fits are saved. Default: in `results`.
+
+    Returns
+    -------
+    xarray.Dataset
+        This sweep's cells, as `open_results` would give them. A cell that fails is recorded, and
+        the others go on: see `status` and `error`.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sfdl_dask import simulate
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = simulate(f"{folder}/faces.zarr", subjects=3, frames=4, size=(8, 8))
+    ...     method = {"name": "msm", "grid": {"n_angles": [1, 2]}}
+    ...     config = {"stores": [f"{folder}/faces.zarr"], "folds": [0], "method": [method]}
+    ...     sweep(config, f"{folder}/results").setting.values.tolist()
+    ['n_angles=1', 'n_angles=2']
     """
     return run(Plan.of(read_config(config, stores)), results, checkpoint, keep_going=True)

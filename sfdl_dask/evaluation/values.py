@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from pydantic import BeforeValidator
+
 Item = TypeVar("Item")
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 def listed(value: Any) -> list[Any]:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -219,13 +220,16 @@ def as_finished(nodes: list[Node], handle: Callable[[int, Any], None]) -> None:
     if not current_client():
         lock, context = Lock(), copy_context()
 
-        def hand_over(index: int, value: Any) -> None:
+        def hand_over(index: int, function: Callable[..., Any], *args: Any) -> None:
+            value = function(*args)  # in one task, so that what depends on it waits for both
             with lock:
                 context.run(handle, index, value)
 
-        handed = [task("handle", hand_over, i, node) for i, node in enumerate(nodes)]
+        for i, node in enumerate(nodes):
+            function, args = node.call or (_identity, (node.value,))
+            node.call = partial(hand_over, i, function), args
+        persist(nodes)
         nodes.clear()
-        persist(handed)
         return
     from distributed import KilledWorker, as_completed
 

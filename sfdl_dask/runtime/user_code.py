@@ -32,7 +32,7 @@ _CACHED = type(cache(int))
 _BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__annotations__", "__firstlineno__"}
 _BOOKKEEPING |= {"_abc_impl", "__dataclass_fields__", "__annotations_cache__"}
 
-_imported: dict[str, object] = {}  # the folder and sources of each module that `find` loaded
+_imported: dict[str, tuple[Path, dict[str, Any]]] = {}  # where `find` loaded each module, and what
 
 
 def named(code: Any) -> str:
@@ -89,7 +89,8 @@ def find(name: str, folder: Path) -> Any:
         raise InputError(f'{name!r} is not like "mine:NearestMean", for that class in mine.py.')
     sources = _sources(folder, module) if module != "__main__" else {}
     if (folder, sources) != _imported.get(module):
-        for loaded in [own for own in sys.modules if own.partition(".")[0] in sources]:
+        stale = sources | _imported.get(module, (folder, sources))[1]
+        for loaded in [own for own in sys.modules if own.partition(".")[0] in stale]:
             del sys.modules[loaded]
     # Cached bytecode would hide an edit made within a second that keeps the file's length.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True

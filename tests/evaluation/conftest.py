@@ -13,13 +13,12 @@ def clips(tmp_path_factory):
 
 
 @pytest.fixture
-def scripted(monkeypatch, tmp_path, clips):
+def scripted(tmp_path, clips):
     """scripted(grid, **top_level) gives a sweep of the scripted method; .events(kind) its log."""
-    scripted_methods.register(monkeypatch)
     log = str(tmp_path / "log")
 
     def config(grid, **top):
-        method = {"name": "scripted", "set": {"log": log}, "grid": grid}
+        method = {**scripted_methods.SCRIPTED, "set": {"log": log}, "grid": grid}
         return {"stores": [clips], "method": [method], **top}
 
     config.log = log

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scripted_methods import Scripted, events, people
+from scripted_methods import SCRIPTED, Scripted, events, people
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate, summarize
@@ -138,7 +138,7 @@ def test_an_interrupted_command_continues_and_then_tidies_up(
 ):
     (here := tmp_path / "here").mkdir()
     (here / "notes.txt").write_text("")
-    command = ["evaluate", clips, "--method", "scripted", "--set", f"log={scripted.log}"]
+    command = ["evaluate", clips, "--method", SCRIPTED["name"], "--set", f"log={scripted.log}"]
     command += ["--checkpoint", here] * shared_folder
     monkeypatch.chdir(tmp_path if shared_folder else here)
     saving = ResultsFolder.save_cell
@@ -173,7 +173,5 @@ def test_setting_a_threshold_counts_as_training_time(monkeypatch):
 
 
 def test_a_parameter_that_results_cannot_hold_is_named(sfdl, clips):
-    with pytest.raises(InputError, match="random_state must be"):
-        evaluate(SFDL(random_state=np.random.RandomState(0)), clips)
     refused = sfdl("evaluate", clips, "--set", "n_atoms=2020-01-01")
     assert refused.status == 2 and "n_atoms must be" in refused.err

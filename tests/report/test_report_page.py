@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from report_helpers import Document, read, rendered, store_of
-from scripted_methods import people, register
+from scripted_methods import SCRIPTED, people
 
 from sfdl_dask import SFDL, InputError, simulate, sweep, write_report
 from sfdl_dask.cli.output import printable
@@ -39,23 +39,19 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     sets = people([4] * 10, spread=1.5)
     store = store_of(folder / "R&D_<1>.zarr", sets, departures=NAMES[:1], subjects=NAMES)
-    methods = [
-        {"name": "scripted", "label": name, "set": {"pull": i / 10}} for i, name in enumerate(NAMES)
-    ]
-    grid = {"name": "scripted", "label": "grid", "grid": {"pull": [0.1, 0.9], "trouble": NAMES}}
-    with pytest.MonkeyPatch.context() as patch:
-        register(patch)
-        for config in (
-            {"method": [*methods, grid], "n_folds": 2},
-            {
-                "method": methods[:2],
-                "n_folds": 2,
-                "noise": ["none", "ntt"],
-                "max_frames": [2, "all"],
-            },
-            {"method": methods[:2], "protocol": "ytf"},
-        ):
-            sweep({"stores": [store], **config}, folder / "results")
+    methods = [{**SCRIPTED, "label": name, "set": {"pull": i / 10}} for i, name in enumerate(NAMES)]
+    grid = {**SCRIPTED, "label": "grid", "grid": {"pull": [0.1, 0.9], "trouble": NAMES}}
+    for config in (
+        {"method": [*methods, grid], "n_folds": 2},
+        {
+            "method": methods[:2],
+            "n_folds": 2,
+            "noise": ["none", "ntt"],
+            "max_frames": [2, "all"],
+        },
+        {"method": methods[:2], "protocol": "ytf"},
+    ):
+        sweep({"stores": [store], **config}, folder / "results")
     return folder / "results"
 
 
@@ -164,10 +160,9 @@ def test_a_browser_shows_every_chart_and_never_scrolls_sideways(page, tmp_path):
 
 
 @pytest.fixture
-def heads(tmp_path, monkeypatch):
-    register(monkeypatch)
+def heads(tmp_path):
     simulate(tmp_path / "heads.zarr", subjects=4, clips=2, frames=6, size=(12, 10), splits=1)
-    method = {"name": "scripted", "set": {"pull": 1.0}}
+    method = {**SCRIPTED, "set": {"pull": 1.0}}
     return sweep({"stores": [tmp_path / "heads.zarr"], "method": [method]}, tmp_path / "results")
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from report_helpers import plan_only, read, store_of
 from scipy import stats
-from scripted_methods import people, register
+from scripted_methods import SCRIPTED, people
 from sklearn.metrics import roc_auc_score
 
 from sfdl_dask import InputError, sweep, write_report
@@ -24,7 +24,7 @@ DEPARTURE = "The people are made up."
 
 
 def scripted(label, **entry):
-    return {"name": "scripted", "label": label, **entry}
+    return {**SCRIPTED, "label": label, **entry}
 
 
 METHODS = [
@@ -42,9 +42,7 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture
-def run(store, tmp_path, monkeypatch):
-    register(monkeypatch)
-
+def run(store, tmp_path):
     def run(methods=METHODS, folder="results", **config):
         return sweep({"stores": [store], "method": methods, **config}, tmp_path / folder)
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _PROTOCOLS = (
-    "stored, honda, mobo, ytc, ytf, cox-s2v, cox-face-db, kfold, subject-kfold or pairs. "
-    "Default: the store's own."
+    "stored, honda, mobo, eth80, ytc, ytf, cox-s2v, cox-face-db, kfold, subject-kfold, "
+    "per-person or pairs. Default: the store's own."
 )
 
 Protocol = Annotated[str | None, Option("--protocol", metavar="NAME", help=_PROTOCOLS)]
@@ -40,6 +40,12 @@ def evaluate(
     protocol: Protocol = None,
     fold: options.Fold = None,
     n_folds: Annotated[int | None, Option(metavar="N", help="How many folds to draw.")] = None,
+    train_sets: Annotated[
+        int | None, Option(metavar="N", help="Train on N random sets of each person.")
+    ] = None,
+    validation: Annotated[
+        bool, Option("--validation", help="Score on held-out training data; read no test set.")
+    ] = False,
     pairs: PairList = None,
     train_subjects: TrainSubjects = None,
     scoring: Scoring = None,
@@ -63,19 +69,22 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Train and test a method on each fold of a protocol."""
+    from sfdl_dask.evaluation.points import Point
     from sfdl_dask.evaluation.protocols.conditions import Conditions
     from sfdl_dask.evaluation.protocols.design import Design
-    from sfdl_dask.evaluation.sweeps.plan import Plan, Point
+    from sfdl_dask.evaluation.sweeps.plan import Plan
     from sfdl_dask.evaluation.sweeps.run import run
 
     given = method.params
-    conditions = Conditions(noise, max_frames, scoring, far)
+    conditions = Conditions.of(noise=noise, max_frames=max_frames, scoring=scoring, far=far)
     design = Design.of(
-        store, protocol=protocol, seed=seed, n_folds=n_folds, pairs=pairs,
+        store, protocol=protocol, seed=seed, n_folds=n_folds, train_sets=train_sets, pairs=pairs,
         train_subjects=train_subjects,
     )  # fmt: skip
-    point = Point(design.estimator(method.name, method.preset, given), given)
-    plan = Plan.single(design, point, conditions, method.preset, fold)
+    estimator = design.estimator(method.name, method.preset, given)
+    point = Point.of(estimator, given, method.name if ":" in method.name else None)
+    role = "validation" if validation else "test"
+    plan = Plan.single(design, point, conditions, method.preset, fold, role)
     with (
         _resumable(results, checkpoint, job=list(plan.cells)) as folder,
         running(cluster, time_limit),
@@ -138,6 +147,7 @@ def print_evaluation(cells: "xr.Dataset", as_json: bool = False) -> None:
     print(
         printable(f"{row['method']} on {row['store']}, {row['task']}, protocol {row['protocol']}")
     )
-    print(f"Accuracy: {mean_and_error(row)}%{spread}")
+    measure = "Accuracy" if cells.role == "test" else "Validation accuracy"
+    print(f"{measure}: {mean_and_error(row)}%{spread}")
     for departure in row["departures"]:
         print(f"Note: {printable(departure)}")

@@ -1,39 +1,40 @@
 """Conditions of a test that belong to no method. A sweep varies them, and never selects on them."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.open_set import open_set
+from sfdl_dask.evaluation.protocols.open_set import open_set
 from sfdl_dask.evaluation.protocols.subsets import capped, generator, noisy
 from sfdl_dask.evaluation.protocols.trials import Identification, Trial
 from sfdl_dask.evaluation.protocols.verification import Verification
-from sfdl_dask.methods.parameters import choice, number, whole
+from sfdl_dask.evaluation.values import AnyCase
+from sfdl_dask.validation import Count, Positive, checked
 
-NOISES = ("none", "ntr", "nte", "ntt")
-SCORINGS = ("own", "sild")
+Noise = Literal["none", "ntr", "nte", "ntt"]
+NOISES = get_args(Noise)
+
+
+def _none_for(word: str) -> Any:
+    return BeforeValidator(lambda value: None if str(value).lower() == word else value)
 
 
 @dataclass(frozen=True)
 class Conditions:
     """`scoring` of None stands for SILD under the paper's preset, and for "own" otherwise."""
 
-    noise: str = "none"
-    max_frames: int | None = None
-    scoring: str | None = None
-    far: float | None = None
+    noise: Annotated[Noise, AnyCase] = "none"
+    max_frames: Annotated[Count | None, _none_for("all")] = None
+    scoring: Annotated[Literal["own", "sild"] | None, AnyCase] = None
+    far: Annotated[Positive | None, _none_for("none")] = None
 
-    def __post_init__(self) -> None:
-        for name, valid in (("noise", NOISES), ("scoring", SCORINGS)):
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, choice(name, str(value).lower(), valid))
-        if self.max_frames is not None:
-            every = str(self.max_frames).lower() == "all"
-            frames = None if every else whole("max_frames", self.max_frames)
-            object.__setattr__(self, "max_frames", frames)
-        if self.far is not None:
-            closed = str(self.far).lower() == "none"
-            rate = None if closed else number("far", self.far, positive=True)
-            object.__setattr__(self, "far", rate)
+    @classmethod
+    def of(cls, **given: Any) -> "Conditions":
+        """From what a user typed."""
+        conditions: Conditions = checked(cls, given)
+        return conditions
 
     def apply(self, trial: Trial, seed: int, *, validation: bool = False) -> Trial:
         """The trial under these conditions, or its validation trial, which has no stranger."""

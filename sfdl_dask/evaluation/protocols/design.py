@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import PurePosixPath
-from typing import Any
+from functools import cached_property, partial
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,21 +15,30 @@ from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.published import PUBLISHED
 from sfdl_dask.data.sets import STILL, Sets, as_sets
 from sfdl_dask.data.store.contents import open_store
-from sfdl_dask.errors import InputError
+from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.evaluation.points import changed_parameters
 from sfdl_dask.evaluation.protocols import pair_lists, splits
 from sfdl_dask.evaluation.protocols.pairs import Pairs
-from sfdl_dask.evaluation.protocols.splits import Material
+from sfdl_dask.evaluation.protocols.splits import MOST_FOLDS, Material
 from sfdl_dask.evaluation.protocols.subsets import generator
 from sfdl_dask.evaluation.protocols.trials import Trial
-from sfdl_dask.methods.base import Method
-from sfdl_dask.methods.parameters import choice, whole
-from sfdl_dask.methods.registry import build
+from sfdl_dask.methods.building import (
+    build_estimator,
+    parameters_of,
+    seeded,
+    set_parameter,
+)
+from sfdl_dask.methods.interfaces import HasSignatures, supports
 from sfdl_dask.runtime.storage import Location, digest, without_secrets
+from sfdl_dask.runtime.user_code import find, is_ours
+from sfdl_dask.validation import Count, Whole, checked
 
 PROTOCOLS: dict[str, Callable[[Material], list[Trial]]] = {
     "stored": splits.stored,
-    "honda": splits.one_video_each,
-    "mobo": splits.one_video_each,
+    "per-person": splits.per_person,
+    "honda": partial(splits.per_person, usual=1),
+    "mobo": partial(splits.per_person, usual=1),
+    "eth80": partial(splits.per_person, usual=5),
     "ytc": splits.ytc,
     "ytf": pair_lists.ytf,
     "cox-s2v": splits.cox_s2v,
@@ -39,7 +48,6 @@ PROTOCOLS: dict[str, Callable[[Material], list[Trial]]] = {
     "pairs": pair_lists.pair_list,
 }
 _WITH_PAIRS = ("ytf", "pairs")
-_MOST_FOLDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +68,11 @@ class Design:
         labels: Any = None,
         *,
         scenario: Any = None,
-        protocol: str | None = None,
+        protocol: Any = None,
+        groups: Any = None,
         seed: int = 0,
         n_folds: int | None = None,
+        train_sets: int | None = None,
         pairs: Location | None = None,
         train_subjects: Location | Sequence[str] | None = None,
     ) -> "Design":
@@ -76,14 +86,19 @@ class Design:
         implied = "pairs" if pairs else "cox-s2v" if train_subjects is not None else None
         if pairs and experiment.protocol == "ytf":
             implied = "ytf"
-        protocol = protocol or implied or _own_protocol(sets, experiment)
-        protocol = choice("protocol", str(protocol).lower(), PROTOCOLS)
+        if protocol is None:
+            protocol = implied or ("per-person" if train_sets else _own_protocol(sets, experiment))
+        splitter, protocol = _splitter_and_name(protocol, n_folds)
+        if train_sets is not None and protocol != "per-person":
+            raise InputError(f"train_sets needs the protocol per-person, not {protocol}.")
+        if groups is not None and splitter is None:
+            raise InputError(f"groups needs a scikit-learn splitter, not the protocol {protocol}.")
         if pairs and protocol not in _WITH_PAIRS:
             raise InputError(f"A pair list needs the protocol ytf or pairs, not {protocol}.")
         if train_subjects is not None and protocol != "cox-s2v":
             raise InputError(f"Training subjects need the protocol cox-s2v, not {protocol}.")
 
-        if (seed := whole("seed", seed, 0)) >= 2**63:
+        if (seed := checked(Whole, seed, "seed")) >= 2**63:
             raise InputError(f"seed must be below 2**63; got {seed}.")
         given = Material(sets, generator("protocol", seed), experiment)
         given.departures += experiment.departures
@@ -101,18 +116,23 @@ class Design:
             train_subjects = read_subjects(train_subjects)
         if train_subjects is not None:
             given.train_subjects = spelt_as(train_subjects, sets.subjects.astype(str).tolist())
-        if n_folds is not None:
+        given.train_sets = checked(Count | None, train_sets, "train_sets")
+        if n_folds is not None and splitter is None:
             if protocol == "stored" or given.pairs is not None or train_subjects is not None:
                 raise InputError(
                     "These folds come from a list. To set their number, choose a protocol that "
                     "draws them, such as kfold."
                 )
-            given.n_folds = whole("n_folds", n_folds)
-            if given.n_folds > _MOST_FOLDS:
-                raise InputError(f"n_folds is {n_folds:,}; the limit is {_MOST_FOLDS:,}.")
-            if not protocol.endswith("kfold"):
+            given.n_folds = checked(Count, n_folds, "n_folds")
+            if given.n_folds > MOST_FOLDS:
+                raise InputError(f"n_folds is {n_folds:,}; the limit is {MOST_FOLDS:,}.")
+            if not protocol.endswith(("kfold", "per-person")):
                 given.depart(f"The number of folds is set to {n_folds}.")
-        trials = PROTOCOLS[protocol](given)
+        if splitter is None:
+            trials = PROTOCOLS[protocol](given)
+        else:
+            trials = splits.from_splitter(given, splitter, groups, seed)
+        protocol = f"{train_sets} per person" if train_sets else protocol
         return cls(sets, name, url, experiment, protocol, seed, trials, given.departures)
 
     @cached_property
@@ -120,11 +140,23 @@ class Design:
         return digest(self.protocol, self.seed, [trial.key for trial in self.trials])
 
     @property
-    def task(self) -> str:
-        return self.trials[0].task
+    def folds(self) -> list[int]:
+        return list(range(len(self.trials)))
+
+    def described(self) -> dict[str, Any]:
+        """As a plan's groups record it."""
+        return {
+            "store": self.name,
+            "store_url": self.url,
+            "data_digest": self.sets.key,
+            "dataset": self.experiment.protocol or "",
+            "protocol": self.protocol,
+            "seed": self.seed,
+            "departures": self.departures,
+        }
 
     def trial(self, fold: int) -> Trial:
-        if whole("fold", fold, 0) >= len(self.trials):
+        if checked(Whole, fold, "fold") >= len(self.trials):
             raise InputError(
                 f"There is no fold {fold}: the protocol {self.protocol} has folds 0 to "
                 f"{len(self.trials) - 1}."
@@ -132,23 +164,25 @@ class Design:
         return self.trials[fold]
 
     def estimator(
-        self, name: str, preset: str | None = None, params: Mapping[str, Any] | None = None
-    ) -> Method:
-        return estimator_for(self.experiment, self.protocol, self.seed, name, preset, params)
+        self, name: Any, preset: str | None = None, params: Any = None, folder: Path | None = None
+    ) -> Any:
+        data = self.experiment, self.protocol, self.seed
+        return estimator_for(*data, name, preset, params, folder)
 
-    def spelling(self, estimator: Method) -> tuple[str | None, dict[str, Any]]:
+    def spelling(self, estimator: Any) -> tuple[str | None, dict[str, Any]]:
         """The preset and the fewest parameters that would give this estimator in a sweep."""
-        method, own = type(estimator), estimator.get_params()
-        paper = _paper_parameters(self.experiment, self.protocol, method.name)
-        changes = {}
-        for preset, start in ((None, method()), ("paper", method.paper(**paper))):
-            usual = start.get_params() | {"random_state": self.seed}
-            changes[preset] = {k: v for k, v in own.items() if repr(v) != repr(usual[k])}
-        return min(changes.items(), key=lambda found: len(found[1]))
+        changes: dict[str | None, Any] = {None: changed_parameters(estimator)}
+        for preset in (None, "paper") if is_ours(estimator) else ():
+            usual = self.estimator(estimator.name, preset).get_params()
+            own = estimator.get_params().items()
+            changes[preset] = {k: v for k, v in own if repr(v) != repr(usual[k])}
+        preset, given = min(changes.items(), key=lambda found: len(found[1]))
+        seeds = [k for k, v in given.items() if k.endswith("random_state") and v == self.seed]
+        return preset, {name: value for name, value in given.items() if name not in seeds}
 
-    def scoring(self, method: Method, preset: str | None) -> str:
+    def scoring(self, method: Any, preset: str | None) -> Literal["own", "sild"]:
         """How pairs are scored unless the user says: by SILD where the paper does."""
-        as_published = preset and self.protocol == "ytf" and hasattr(method, "signatures")
+        as_published = preset and self.protocol == "ytf" and supports(method, HasSignatures)
         return "sild" if as_published else "own"
 
 
@@ -156,17 +190,38 @@ def estimator_for(
     experiment: Experiment,
     protocol: str | None,
     seed: int,
-    name: str,
+    name: Any,
     preset: str | None = None,
     params: Mapping[str, Any] | None = None,
-) -> Method:
-    """`params` over the seed and, with a preset, over the paper's parameters for this data."""
-    name, params = name.lower(), dict(params or {})
-    paper = _paper_parameters(experiment, protocol, name) if preset else {}
-    estimator = build(name, preset, paper | params)
-    if hasattr(estimator, "random_state") and params.get("random_state") is None:
-        estimator.random_state = seed
-    return estimator
+    folder: Path | None = None,
+) -> Any:
+    """`params` over the seed and, with a preset, over the paper's parameters for this data.
+
+    A user's files are looked for in `folder`, or else in the working one.
+    """
+    params = dict(params or {})
+    paper = _paper_parameters(experiment, protocol, str(name).lower()) if preset else {}
+    estimator = build_estimator(name, preset, paper | params, folder or Path.cwd())
+    if isinstance(name, str) and "random_state" in parameters_of(estimator).keys() - params.keys():
+        set_parameter(estimator, "random_state", seed)
+    return seeded(estimator, seed)
+
+
+def _splitter_and_name(protocol: Any, n_folds: int | None) -> tuple[Any, str]:
+    """No splitter for a protocol of ours. A splitter's class takes `n_folds` as its `n_splits`."""
+    if isinstance(protocol, str) and ":" not in protocol:
+        if protocol.lower() not in PROTOCOLS:
+            raise unknown("protocol", protocol, PROTOCOLS)
+        return None, protocol.lower()
+    splitter = find(protocol, Path.cwd()) if isinstance(protocol, str) else protocol
+    if isinstance(splitter, type):
+        try:
+            splitter = splitter(**({"n_splits": n_folds} if n_folds else {}))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The splitter cannot be built: {error}") from error
+    elif n_folds is not None:
+        raise InputError("The splitter decides the number of folds. Leave n_folds out.")
+    return splitter, type(splitter).__name__ if hasattr(splitter, "split") else "given"
 
 
 def _paper_parameters(experiment: Experiment, protocol: str | None, name: str) -> dict[str, Any]:

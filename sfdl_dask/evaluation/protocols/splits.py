@@ -1,6 +1,10 @@
 """The identification and still-to-video protocols, for any labelled sets."""
 
+import warnings
+from copy import copy
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +14,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.pairs import Pairs, deal_subjects
 from sfdl_dask.evaluation.protocols.trials import Identification, Matching, Trial, shuffled_places
 
+MOST_FOLDS = 1000
 _YTC_FOLDS, _YTC_CLIPS = 5, 9
 _COX_PEOPLE, _COX_TRAINING = 1000, 300
 
@@ -24,6 +29,7 @@ class Material:
     n_folds: int | None = None
     pairs: Pairs | None = None
     train_subjects: list[str] | None = None
+    train_sets: int | None = None
     departures: list[str] = field(default_factory=list)
 
     @property
@@ -51,6 +57,8 @@ def _trial(given: Material, train: np.ndarray, test: np.ndarray) -> Trial:
             given.depart("Test sets of people who have no training set are left out.")
         return Identification(sets.take(train), sets.take(test & known))
     trial = Matching.of(sets.take(train), sets.take(test), given.rng)
+    if len(np.unique(trial.gallery.subjects)) < 2:
+        raise InputError("A fold tests one unseen person, so there is nobody to mistake them for.")
     if not np.isin(sets.subjects[test], trial.gallery.subjects).all():
         given.depart("Videos of people who have no still are left out.")
     if np.isin(sets.digests[test], trial.gallery.digests).sum() > len(trial.gallery):
@@ -71,11 +79,44 @@ def stored(given: Material) -> list[Trial]:
     return _from_splits(given, list(given.experiment.splits.values()))
 
 
-def one_video_each(given: Material) -> list[Trial]:
-    """Honda and MoBo: ten draws of one training video a person."""
-    draws = range(given.n_folds or 10)
-    firsts = [shuffled_places(given.sets.subjects, given.rng)[0] == 0 for _ in draws]
-    return [_trial(given, first, ~first) for first in firsts]
+def from_splitter(given: Material, splitter: Any, groups: Any, seed: int) -> list[Trial]:
+    """The folds of a scikit-learn splitter, or of (train, test) positions. Groups are subjects."""
+    sets, folds = given.sets, splitter
+    if hasattr(splitter, "split"):
+        if getattr(splitter, "random_state", 0) is None:  # or no run could continue another
+            splitter = copy(splitter)
+            splitter.random_state = seed
+        groups = sets.subjects if groups is None else groups
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            try:
+                folds = list(islice(splitter.split(sets, sets.subjects, groups), MOST_FOLDS + 1))
+            except ValueError as error:
+                raise InputError(f"The splitter cannot split these sets: {error}") from error
+    every = np.arange(len(sets))
+    try:
+        masks = [[np.isin(every, every[np.asarray(side)]) for side in fold] for fold in folds]
+        splits = [Split(*fold) for fold in masks]
+    except (TypeError, IndexError) as error:
+        raise InputError(
+            f"A protocol is a name, a splitter or (train, test) positions; got {splitter!r}."
+        ) from error
+    if not 0 < len(splits) <= MOST_FOLDS:
+        raise InputError(f"The splitter must give from 1 to {MOST_FOLDS:,} folds.")
+    return _from_splits(given, splits)
+
+
+def per_person(given: Material, usual: int | None = None) -> list[Trial]:
+    """Ten draws of so many training sets a person: one for Honda and MoBo, five for ETH-80."""
+    if not (n_train := given.train_sets or usual):
+        raise InputError("The protocol per-person needs the number of training sets, train_sets.")
+    trials = []
+    for _ in range(given.n_folds or 10):
+        place, count = shuffled_places(given.sets.subjects, given.rng)
+        if n_train > 1 and (count[given.labelled] <= n_train).any():
+            given.depart(f"People with {n_train} sets or fewer train on all, and are not tested.")
+        trials.append(_trial(given, place < n_train, place >= n_train))
+    return trials
 
 
 def ytc(given: Material) -> list[Trial]:

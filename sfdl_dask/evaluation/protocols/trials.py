@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import some_frames
 from sfdl_dask.decisions.identify import subject_scores
@@ -14,6 +15,8 @@ from sfdl_dask.decisions.scores import finite
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.metrics import ranks
 from sfdl_dask.evaluation.protocols.pairs import deal_subjects
+from sfdl_dask.methods.adapter import defines
+from sfdl_dask.methods.interfaces import Identifies, Matches, Predicts
 from sfdl_dask.runtime.storage import digest
 
 
@@ -36,7 +39,11 @@ class Trial:
     train: Sets
 
     task: ClassVar[str]
-    calls: ClassVar[tuple[str, ...]]  # a method must have one of these
+    needs: ClassVar[tuple[Any, ...]]  # a method must have one of these interfaces
+
+    @property
+    def needed_calls(self) -> str:
+        return " or ".join(name for own in self.needs for name in vars(own) if name[0] != "_")
 
     def test(self, model: Any) -> Outcome:
         raise NotImplementedError
@@ -57,19 +64,40 @@ class Trial:
         return replace(self, **{k: change(v) for k, v in values.items() if isinstance(v, Sets)})
 
 
-def ranked(subjects: np.ndarray, scores: np.ndarray, probes: Sets) -> Outcome:
-    """The outcome of scores shaped (probes, sorted subjects)."""
-    scores = finite(scores)
-    rank = ranks(scores, np.searchsorted(subjects, probes.subjects))
+def predictions(model: Any, probes: Sets) -> np.ndarray | None:
+    """The answers of a model that has a `predict` of its own. They overrule its scores."""
+    if not defines(model, Predicts):
+        return None
+    return np.array(spelt_as(model.predict(probes), model.classes_.tolist()), object)
+
+
+def ranked(
+    subjects: np.ndarray, scores: np.ndarray | None, probes: Sets, answers: np.ndarray | None = None
+) -> Outcome:
+    """The outcome of scores shaped (probes, sorted subjects), and of `answers` that come first.
+
+    Without scores, a wrong answer leaves the truth in the last place. A stranger's rank is 0.
+    """
+    known = np.isin(probes.subjects, subjects)
+    truth = np.searchsorted(subjects, probes.subjects) * known
+    rank, best = np.full(len(probes), len(subjects)), np.full(len(probes), np.nan)
+    if scores is not None:
+        scores = finite(scores)
+        best, first = scores.max(axis=1), subjects[scores.argmax(axis=1)]
+        if answers is not None:
+            scores = np.where(subjects == answers[:, None], np.inf, scores)
+        rank = ranks(scores, truth)
+    if answers is not None:
+        first, rank = answers, np.where(answers == probes.subjects, 1, np.maximum(rank, 2))
     items = {
         "probe": probes.names,
         "subject": probes.subjects.astype(str),
         "scenario": probes.scenarios,
-        "predicted": subjects[scores.argmax(axis=1)].astype(str),
-        "score": scores.max(axis=1),
-        "rank": rank,
+        "predicted": first.astype(str),
+        "score": best,
+        "rank": rank * known,
     }
-    return Outcome({"accuracy": float(np.mean(rank == 1))}, items, len(subjects))
+    return Outcome({"accuracy": float(np.mean(rank[known] == 1))}, items, len(subjects))
 
 
 def shuffled_places(subjects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -86,11 +114,14 @@ class Identification(Trial):
     probes: Sets
 
     task = "identification"
-    calls = ("decision_function", "match")
+    needs = Predicts, Identifies, Matches
 
     def test(self, model: Any) -> Outcome:
-        gallery = None if hasattr(model, "decision_function") else self.train
-        return ranked(*subject_scores(model, self.probes, gallery), self.probes)
+        subjects, scores = np.unique(self.train.subjects), None
+        if defines(model, Identifies) or defines(model, Matches):
+            gallery = None if defines(model, Identifies) else self.train
+            subjects, scores = subject_scores(model, self.probes, gallery)
+        return ranked(subjects, scores, self.probes, predictions(model, self.probes))
 
     def validation(self, rng: np.random.Generator) -> "Identification":
         """Hold out a third of each subject's sets, or the last third of an only set's frames."""
@@ -116,7 +147,7 @@ class Matching(Trial):
     probes: Sets
 
     task = "matching"
-    calls = ("match",)
+    needs = (Matches,)
 
     @classmethod
     def of(cls, train: Sets, test: Sets, rng: np.random.Generator) -> "Matching":

@@ -14,6 +14,7 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.metrics import roc_figures
 from sfdl_dask.evaluation.protocols.pairs import Pairs, draw_pairs
 from sfdl_dask.evaluation.protocols.trials import Outcome, Trial, hold_out_subjects
+from sfdl_dask.methods.interfaces import ScoresPairs
 
 _CALIBRATION_PAIRS = 1500  # of each kind, where they are drawn
 
@@ -29,7 +30,7 @@ class Verification(Trial):
     scoring: str = "own"
 
     task = "verification"
-    calls = ("score_pairs",)
+    needs = (ScoresPairs,)
 
     @classmethod
     def of(cls, train: Sets, sets: Sets, calibration: Pairs, pairs: Pairs) -> "Verification":

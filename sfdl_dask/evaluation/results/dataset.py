@@ -11,6 +11,7 @@ import xarray as xr
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.results.entries import (
     Entry,
+    Role,
     all_keys,
     current_groups,
     entries,
@@ -18,8 +19,8 @@ from sfdl_dask.evaluation.results.entries import (
 )
 from sfdl_dask.evaluation.results.folder import Record, ResultsFolder
 from sfdl_dask.evaluation.values import as_text, is_number, spelt
-from sfdl_dask.methods.parameters import choice
 from sfdl_dask.runtime.storage import Location
+from sfdl_dask.validation import checked
 
 _GROUP_TEXT = ("store", "method", "estimator", "preset", "protocol", "dataset", "task", "noise")
 _RECORD_NUMBERS = ("train_seconds", "test_seconds", "cores", "n_train", "n_test", "n_candidates")
@@ -30,7 +31,7 @@ def open_results(location: Location, role: str = "test") -> xr.Dataset:
 
     With `role="validation"`, the cells on which `select = "inner"` chose parameters instead.
     """
-    return as_dataset(*_read(location), choice("role", role, ("test", "validation")))
+    return as_dataset(*_read(location), checked(Role, role, "role"))
 
 
 def _read(location: Location) -> tuple[list[Record], dict[str, Record]]:

@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sfdl_dask.evaluation.results.folder import Record
 
 _TABLE = ("store", "design", "method", "estimator", "preset", "noise", "max_frames", "scoring")
 
+Role = Literal["test", "validation"]
 Claims = dict[tuple[Any, ...], str]
 
 
@@ -60,7 +61,7 @@ def entries(groups: list[Record], records: Mapping[str, Record], role: str) -> l
     found = []
     for group in groups:
         positions = range(len(group["folds"]))
-        if role == "test" and group["points"][0]["validation"]:
+        if role == "test" and all(group["points"][0][part] for part in ("test", "validation")):
             found += [_chosen(group, position, records) for position in positions]
         else:
             for point in group["points"]:
@@ -82,7 +83,7 @@ def _claims(group: Record) -> Claims:
     if the method changed between them.
     """
     table, points = _table(group), group["points"]
-    keys = [(point, zip(group["folds"], point["test"], strict=True)) for point in points]
+    keys = [(point, zip(group["folds"], point["test"], strict=False)) for point in points]
     return {
         (table, name, fold): key
         for point, by_fold in (*keys, (points[0], group.get("other_folds", ())))

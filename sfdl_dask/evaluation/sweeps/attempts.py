@@ -22,11 +22,10 @@ from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.checkpoints import UnusableCheckpoint, checkpointing, clear_checkpoints
 from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.storage import without_secrets
-from sfdl_dask.runtime.tasks import current_client
+from sfdl_dask.runtime.tasks import current_client, eagerly
 
 CHECKPOINT_SECONDS = 2
-_ATTEMPTS = 4
-_FOLDER_TROUBLE = (errno.EEXIST, errno.ENOTEMPTY, errno.EISDIR, errno.ESTALE, errno.EROFS)
+_NO_SUCH_FOLDER = errno.ENOENT, errno.EACCES, errno.EPERM, errno.EROFS
 
 # Faults of the machines, which say nothing about a cell.
 _NOT_THE_CELLS = (OSError, KilledWorker, CancelledError, ClosedClientError)
@@ -54,21 +53,25 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Steps:
-    """`stop` ends fits on local threads, which no signal reaches, at their next report."""
+class Attempts:
+    """How stages and tests run: with checkpoints, and with errors as values if `keep_going`.
+
+    `stop` ends fits on local threads, which no signal reaches, at their next report.
+    """
 
     checkpoints: str | None
     keep_going: bool
     stop: Event | None = None
 
-    def stage(self, stage: Stage, *inputs: Any) -> Timed | Failure:
-        return self.attempt(self._run, stage, *inputs)
+    def stage(self, stage: Stage, shared: bool, *inputs: Any) -> Timed | Failure:
+        with eagerly() if shared else nullcontext():  # or its time would count for one cell only
+            return self.attempt(self._run, stage, *inputs)
 
     def test(
-        self, estimator: Any, trial: Trial, fit: Timed | Failure, memo: Memo | None = None
+        self, method: Any, trial: Trial, fit: Timed | Failure, memo: Memo | None = None
     ) -> dict[str, Any] | Failure:
         with remembering(memo):
-            return self.attempt(_test, estimator, trial, fit)
+            return self.attempt(_test, method, trial, fit)
 
     def attempt(self, function: Callable[..., Any], *args: Any) -> Any:
         for arg in args:
@@ -101,23 +104,16 @@ class Steps:
         return Timed(value, seconds | {stage.key: time.perf_counter() - started})
 
     def _run_resumably(self, loop: Loop, values: list[Any]) -> Any:
-        """Try again when a checkpoint cannot be used.
-
-        Another job on the same fit removes a checkpoint once it has a later one, which serves as
-        well. One that stays unreadable is damaged, and is dropped. If new ones fail too, the
-        workers do not share the folder.
-        """
+        """A damaged checkpoint is dropped. If new ones fail too, workers share no such folder."""
         with checkpointing(f"{self.checkpoints}/{loop.family}", interval=CHECKPOINT_SECONDS):
-            for attempt in range(1, _ATTEMPTS + 1):
-                if attempt == _ATTEMPTS:
-                    self.clear(loop.family)
+            for _ in range(2):
                 try:
                     return loop.run(*values)
-                except (UnusableCheckpoint, FileNotFoundError, PermissionError):
-                    continue
                 except OSError as error:
-                    if error.errno not in _FOLDER_TROUBLE:
+                    if error.errno not in _NO_SUCH_FOLDER:
                         raise
+                except UnusableCheckpoint:
+                    self.clear(loop.family)
         logging.getLogger(__name__).warning(
             "A fit runs without checkpoints: give --checkpoint a place that all workers can write."
         )
@@ -129,8 +125,8 @@ class Steps:
                 clear_checkpoints(f"{self.checkpoints}/{family}")
 
 
-def _test(estimator: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
-    model = copy.copy(estimator).adopt(fit.value, trial.train)
+def _test(method: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
+    model = copy.copy(method).adopt(fit.value, trial.train)
     started = time.perf_counter()
     outcome = trial.test(model)
     return {

@@ -1,182 +1,164 @@
-"""Running cells: small fits one stage to a task, large ones spread over all workers."""
+"""Running cells. A small fit is a task for each stage; a large one is driven from here."""
 
 import copy
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
-from contextvars import copy_context
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from threading import Event, Lock
+from threading import Event
 from typing import Any
 
-from distributed import KilledWorker, as_completed
+from distributed import KilledWorker
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import Interrupted
-from sfdl_dask.evaluation.protocols.trials import Trial
-from sfdl_dask.evaluation.sweeps.attempts import Failure, Steps
-from sfdl_dask.evaluation.sweeps.cells import Cell, StageGraph
-from sfdl_dask.evaluation.sweeps.placement import Capacity, capacity, cost_of, should_spread
+from sfdl_dask.evaluation.sweeps.attempts import Attempts, Failure
+from sfdl_dask.evaluation.sweeps.cells import Cell, fits_of
+from sfdl_dask.evaluation.sweeps.placement import capacity, cost_of, large_fits
 from sfdl_dask.methods.features.memo import Memo
-from sfdl_dask.methods.stages import Loop, Stage
+from sfdl_dask.methods.registry import METHODS
+from sfdl_dask.methods.stages import Loop, Stage, resolve
 from sfdl_dask.runtime.resources import check_fits
-from sfdl_dask.runtime.tasks import Node, compute, current_client, eagerly, persist, share, task
+from sfdl_dask.runtime.tasks import as_finished, current_client, labelled, task
 
 Result = dict[str, Any] | Failure
 
-_FRUITLESS_ROUNDS = 2  # of resubmitting cells whose workers were lost, before spreading them
+_TRIES_IN_TASKS = 2  # of a cell that kills its workers, before it is spread
 
 
-class Execution:
+class Executor:
     """Runs cells, and hands each one's result to `save` as soon as there is one."""
 
-    def __init__(self, cells: list[Cell], steps: Steps, save: Callable[[Cell, Result], None]):
-        self._pending = {cell.key: cell for cell in cells}
-        self._steps, self._save = steps, save
-        self._graph = StageGraph(cells)
-        self._families = {key: self._graph.families(self._pending[key]) for key in self._graph.last}
-        self._unsaved = Counter(family for own in self._families.values() for family in own)
-        self._lock, self._context = Lock(), copy_context()
+    def __init__(self, cells: list[Cell], attempts: Attempts, save: Callable[[Cell, Result], None]):
+        self._pending = dict.fromkeys(cells)
+        self._attempts, self._save = attempts, save
+        self._unsaved = Counter(loop.family for cell in cells for loop in cell.loops)
 
     def run(self) -> None:
-        for cell in list(self._pending.values()):
+        for cell in list(self._pending):
             if isinstance(cell.fit, Exception):
                 self._deliver(cell, Failure.of(cell.fit))
         if not self._pending:
             return
-        room = capacity()
-        large = self._large_cells(room)
-        fruitless = 0
-        while fruitless < _FRUITLESS_ROUNDS and len(self._pending) > len(large):
-            before = len(self._pending)
-            self._in_tasks([cell for key, cell in self._pending.items() if key not in large])
-            fruitless = fruitless + 1 if len(self._pending) == before else 0
-        self._spread(list(self._pending.values()), room.cores)
+        large = large_fits(fits_of(self._pending), capacity())
+        spread = {cell for fit in large for cell in fit}
+        for _ in range(_TRIES_IN_TASKS):
+            self._in_tasks([cell for cell in self._pending if cell not in spread])
+        for fit in large:
+            if failure := self._attempts.attempt(check_fits, cost_of(fit)):
+                for cell in fit:
+                    self._deliver(cell, failure)
+        # Our own fits may have lacked memory. A user's code that kills workers would kill us too.
+        self._from_here([c for c in self._pending if c in spread or c.point.name in METHODS])
         if self._pending:
             logging.getLogger(__name__).warning(
-                "Workers were lost again and again under %d cells, which are still missing. "
-                "The workers may need more memory or a longer life.",
+                "Workers were lost again and again under %d cells, such as (%s), which are still "
+                "missing. They may need more memory, or the method's code may crash.",
                 len(self._pending),
+                next(iter(self._pending)).point,
             )
             raise Interrupted
 
-    def _large_cells(self, room: Capacity) -> set[str]:
-        """The cells to spread. Those that even all workers together cannot hold fail now."""
-        fits = self._graph.fits(self._pending.values())
-        costs, large = list(map(cost_of, fits)), set()
-        for fit, cost, spread in zip(fits, costs, should_spread(costs, room), strict=True):
-            if spread and (failure := self._steps.attempt(check_fits, cost)):
-                for cell in fit:
-                    self._deliver(cell, failure)
-            elif spread:
-                large |= {cell.key for cell in fit}
-        return large
-
-    def _deliver(self, cell: Cell, result: Result, cores: int = 1) -> None:
-        if not isinstance(result, Failure):
-            result = {**result, "cores": cores}
-        with self._lock:
-            self._context.run(self._save, cell, result)
-            del self._pending[cell.key]
-            for family in self._families.get(cell.key, ()):
-                self._unsaved[family] -= 1
-                if not self._unsaved[family]:
-                    self._steps.clear(family)
-
     def _in_tasks(self, cells: list[Cell]) -> None:
-        if current_client():
-            self._on_workers(cells)
-            return
-        stop = Event()
-        steps = replace(self._steps, stop=stop)
-
-        def test(cell: Cell, *args: Any) -> None:
-            self._deliver(cell, steps.test(*args))
-
+        stop, cells = Event(), _in_order(cells)
+        attempts = self._attempts if current_client() else replace(self._attempts, stop=stop)
         try:
-            persist(_nodes(cells, steps, lambda cell: partial(test, cell)))
+            nodes = list(_tests(cells, attempts, task))
+            as_finished(nodes, lambda i, result: self._deliver(cells[i], result))
         finally:
             stop.set()
 
-    def _on_workers(self, cells: list[Cell]) -> None:
-        """The client saves the results: workers may not see the folder."""
-        nodes = _nodes(cells, self._steps, lambda _: self._steps.test)
-        persist(nodes)
-        waiting = {node.key: (cell, node) for cell, node in zip(cells, nodes, strict=True)}
-        finished = as_completed([node.future for node in nodes])
-        nodes.clear()
-        try:
-            for future in finished:
-                cell, node = waiting.pop(future.key)
-                try:
-                    self._deliver(cell, *compute([node]))
-                except KilledWorker:
-                    continue
-                finally:
-                    future.release()
-        finally:
-            for _, node in waiting.values():  # a traceback would keep them running
-                if node.future:
-                    node.future.release()
-
-    def _spread(self, cells: list[Cell], cores: int) -> None:
-        """One fit after another, driven from here. A stage's value lives while cells need it."""
-        graph = StageGraph(cells)
-        needs = {cell.key: [stage.key for stage in graph.needs(cell)] for cell in cells}
-        users = Counter(key for keys in needs.values() for key in keys)
-        place = {key: i for i, key in enumerate(graph.stages)}
-        known: dict[str, Any] = {}
-        for cell in sorted(cells, key=lambda c: [place[key] for key in needs[c.key][:-1]]):
+    def _from_here(self, cells: list[Cell]) -> None:
+        """One fit after another. Each stage plans tasks of its own, for all the workers."""
+        cells, cores = _in_order(cells), capacity().cores if cells else 0
+        while cells:
             try:
-                for key in needs[cell.key]:
-                    if key not in known:
-                        inputs = (
-                            s if isinstance(s, Sets) else known[s.key] for s in graph.inputs[key]
-                        )
-                        with eagerly() if users[key] > 1 else nullcontext():  # timed for each user
-                            known[key] = self._steps.stage(graph.stages[key], *inputs)
-                fit = known[needs[cell.key][-1]]
-                users.subtract(needs[cell.key])
-                known = {key: value for key, value in known.items() if users[key]}
-                self._deliver(cell, self._steps.test(cell.estimator, cell.trial, fit), cores)
+                for result in _tests(list(cells), self._attempts, _now):
+                    self._deliver(cells.pop(0), result, cores)
             except KilledWorker:
-                known.clear()
+                del cells[0]
+
+    def _deliver(self, cell: Cell, result: Result | KilledWorker, cores: int = 1) -> None:
+        if isinstance(result, KilledWorker):
+            return
+        self._save(cell, result if isinstance(result, Failure) else {**result, "cores": cores})
+        del self._pending[cell]
+        for loop in cell.loops:
+            self._unsaved[loop.family] -= 1
+            if not self._unsaved[loop.family]:
+                self._attempts.clear(loop.family)
 
 
-def _nodes(
-    cells: list[Cell], steps: Steps, tester: Callable[[Cell], Callable[..., Any]]
-) -> list[Node]:
-    """A node for each cell, over one node for each distinct stage, training set and trial."""
-    graph = StageGraph(cells)
-    nodes: dict[str, Node] = {}
+def _in_order(cells: list[Cell]) -> list[Cell]:
+    """Cells that share stages come together, and a solver's shorter runs before its longer ones."""
+    seen: dict[str, int] = {}
 
-    def node(source: Stage | Sets | Trial) -> Node:
-        if source.key not in nodes:
-            nodes[source.key] = share("sets", source)
-        return nodes[source.key]
+    def place(stage: Stage) -> tuple[int, int]:
+        key, until = (stage.family, stage.until) if isinstance(stage, Loop) else (stage.key, 0)
+        return seen.setdefault(key, len(seen)), until
 
-    uses = Counter(cell.trial.key for cell in cells)
-    memos = {key: task("memo", Memo) if count > 1 else None for key, count in uses.items()}
-    tests: dict[str, Node] = {}
-    tests_of_loop: dict[str, list[Node]] = defaultdict(list)
-    for cell in sorted(cells, key=lambda cell: len(graph.needs(cell))):
-        for stage in graph.needs(cell):
-            if stage.key not in nodes:
-                alone = copy.copy(stage)
-                alone.inputs = ()  # or each task would carry all the stages before it
-                inputs = graph.inputs[stage.key]
-                # A longer loop replaces the shorter one's checkpoint, so that one's cells go first.
-                first = tests_of_loop.pop(inputs[0].key, []) if isinstance(stage, Loop) else []
-                run = partial(steps.stage, alone)
-                nodes[stage.key] = task(stage.name, _after, first, run, *map(node, inputs))
-        fit, memo = node(graph.last[cell.key]), memos[cell.trial.key]
-        tests[cell.key] = task("cell", tester(cell), cell.estimator, node(cell.trial), fit, memo)
-        if loops := [stage for stage in graph.needs(cell) if isinstance(stage, Loop)]:
-            tests_of_loop[loops[-1].key].append(tests[cell.key])
-    return [tests[cell.key] for cell in cells]
+    return sorted(cells, key=lambda cell: list(map(place, cell.stages)))
+
+
+def _tests(cells: list[Cell], attempts: Attempts, call: Callable[..., Any]) -> Iterator[Any]:
+    """Each cell's result, or its task if `call(name, function, *args)` only plans one."""
+    users: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        for key in _keys(cell):
+            users[key].append(cell)
+    known: dict[str, Any] = {}  # by key, for as long as a cell needs it
+    tested: dict[str, list[Any]] = defaultdict(list)  # by family, since its last loop began
+
+    def once(key: str, name: str, make: Callable[..., Any], *args: Any) -> Any:
+        if key not in known:
+            known[key] = call(name, make, *args)
+        return known[key]
+
+    def run(stage: Stage, *inputs: Any) -> Any:
+        values = [once(s.key, "sets", _same, s) if isinstance(s, Sets) else s for s in inputs]
+        alone, earlier = copy.copy(stage), []
+        alone.inputs = ()  # or each task would carry all the stages before it
+        if isinstance(stage, Loop):
+            until, state = known.get(stage.family, (0, values[0]))
+            if until <= stage.until:  # it replaces that checkpoint, so those cells go first
+                values[0], earlier = state, tested.pop(stage.family, [])
+        points = {user.point.id for user in users[stage.key]}
+        with labelled(f"{cell.fold_name}, {cell.point if len(points) == 1 else 'shared'}"):
+            function = partial(attempts.stage, alone, len(users[stage.key]) > 1)
+            value = call(stage.name, _after, earlier, function, *values)
+        if isinstance(stage, Loop):
+            known[stage.family] = stage.until, value
+        return value
+
+    for cell in cells:
+        fit, trial = resolve(cell.stages[-1], known, run), cell.trial
+        memo = once(f"memo {trial.key}", "memo", Memo) if len(users[trial.key]) > 1 else None
+        with labelled(f"{cell.fold_name}, {cell.point}"):
+            sets = once(trial.key, "sets", _same, trial)
+            result = call("test", attempts.test, cell.point.method, sets, fit, memo)
+        for loop in cell.loops:
+            tested[loop.family].append(result)
+        for key in _keys(cell):
+            if users[key][-1] is cell:
+                known.pop(key, None)
+        del fit
+        yield result
+
+
+def _keys(cell: Cell) -> list[str]:
+    """Of all that is kept for a cell."""
+    own = (cell.trial.key, f"memo {cell.trial.key}", *(loop.family for loop in cell.loops))
+    return [*own, *(stage.key for stage in cell.stages)]
+
+
+def _now(_: str, function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
 
 
 def _after(_: object, function: Callable[..., Any], *args: Any) -> Any:
     return function(*args)
+
+
+def _same(value: Any) -> Any:
+    return value

@@ -1,147 +1,182 @@
 """Sweep files. docs/sweeps.md describes them."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from inspect import signature
 from itertools import product
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from sfdl_dask.errors import InputError, unknown
+from pydantic import BeforeValidator
+
+from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.conditions import Conditions
-from sfdl_dask.evaluation.sweeps.grid import fixed_values, points
-from sfdl_dask.evaluation.values import listed
-from sfdl_dask.methods.parameters import choice, whole
-from sfdl_dask.methods.registry import build
+from sfdl_dask.evaluation.sweeps.grid import as_parameter, points
+from sfdl_dask.evaluation.values import AnyCase, listed
+from sfdl_dask.methods.building import build_estimator, fractional_parameters
 from sfdl_dask.runtime.storage import Location, expanded, locate, read_toml
+from sfdl_dask.runtime.user_code import find
+from sfdl_dask.validation import Count, Table, Whole, checked
 
-_CONDITIONS = ("noise", "max_frames", "scoring", "far")
-_KEYS = (
-    "stores", "method", "select", "seed", "protocol", "folds", "n_folds", "pairs",
-    "train_subjects", *_CONDITIONS,
-)  # fmt: skip
-_METHOD_KEYS = ("name", "label", "preset", "samples", "set", "grid")
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class MethodEntry:
-    name: str
+def _filled(value: Any) -> list[Any]:
+    if not (values := listed(value)):
+        raise ValueError("is an empty list; give a value, or remove it")
+    return values
+
+
+def _listed_folds(value: Any) -> Any:
+    if isinstance(value, int):
+        raise ValueError("lists the folds to run, such as [0, 1]; n_folds is a number")
+    return value
+
+
+def _path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("takes paths in quotes")
+    return os.fspath(value)
+
+
+def _as_tables(stores: Any) -> list[Any]:
+    return [store if isinstance(store, Mapping) else {"path": store} for store in listed(stores)]
+
+
+Several = Annotated[Sequence[Item], BeforeValidator(_filled)]
+Place = Annotated[str, BeforeValidator(_path)]
+
+
+class _Protocol(Table):
+    """The keys that hold for every store, unless a store has its own."""
+
+    protocol: Any = None
+    n_folds: Count | None = None
+    train_sets: Count | None = None
+    pairs: Place | None = None
+    train_subjects: Place | None = None
+    folds: Annotated[Several[Whole], BeforeValidator(_listed_folds)] | None = None
+
+
+class Store(_Protocol):
+    path: Place
+
+    def options(self) -> dict[str, Any]:
+        """The arguments of `Design.of`."""
+        return {key: value for key, value in self if key not in ("path", "folds")}
+
+
+class _Method(Table):
+    name: Any
+    label: Annotated[str, BeforeValidator(str)] = ""
+    preset: Annotated[Literal["paper"], AnyCase] | None = None
+    samples: Count | None = None
+    set: Mapping[str, Any] = {}
+    grid: Mapping[str, Any] = {}
+
+
+class _Top(_Protocol):
+    stores: Annotated[Sequence[Store], BeforeValidator(_as_tables)] = ()
+    method: Annotated[Sequence[dict[str, Any]], BeforeValidator(listed)] = ()
+    select: Annotated[Literal["none", "inner"], AnyCase] = "none"
+    seed: Several[Whole] = (0,)
+    noise: Several[Any] = ("none",)
+    max_frames: Several[Any] = (None,)
+    scoring: Several[Any] = (None,)
+    far: Several[Any] = (None,)
+
+
+class MethodEntry(NamedTuple):
+    name: Any
     label: str
     preset: str | None
-    points: list[dict[str, Any]]
+    points: dict[int, list[dict[str, Any]]]  # for each seed
 
 
-@dataclass(frozen=True)
-class Config:
-    """`design` holds the arguments of `Design.of`; `source` is the file's path, if there is one."""
+class SweepFile(NamedTuple):
+    """`source` is its path, if it has one. The files that it names are in `folder`."""
 
-    stores: list[str]
+    stores: list[Store]
     methods: list[MethodEntry]
     conditions: list[Conditions]
-    select: bool
-    folds: list[int] | None
-    design: dict[str, Any]
+    seeds: list[int]
+    select: str
     source: str | None
+    folder: Path
 
 
 def read_config(
     config: Location | Mapping[str, Any], stores: Sequence[Location] | None = None
-) -> Config:
+) -> SweepFile:
     """`stores` replaces the file's. Other paths are relative to the file."""
     path = None if isinstance(config, Mapping) else expanded(config).absolute()
-    table = read_toml(path) if path else _table("The sweep", config)
-    _check_keys("key", table, _KEYS)
-
-    def beside(key: str, location: Any) -> str:
-        if not isinstance(location, str | os.PathLike):
-            raise InputError(f"{key} takes paths in quotes; got {location!r}.")
-        if path and "://" not in os.fspath(location):
-            location = path.parent / expanded(location)
-        return locate(location)
-
-    urls = [] if stores is None else list(map(locate, listed(stores)))
-    urls = urls or [beside("stores", store) for store in listed(table.get("stores", []))]
-    if not urls:
+    top: _Top = checked(_Top, read_toml(path) if path else config)
+    folder, seeds = path.parent if path else Path.cwd(), list(dict.fromkeys(top.seed))
+    given = [Store(path=locate(store)) for store in (() if stores is None else listed(stores))]
+    if not (given or top.stores):
         raise InputError('The sweep has no stores. Add stores = ["faces.zarr"], or give --store.')
-    seed = whole("seed", table.get("seed", 0), 0)
-    methods = [_method(entry, seed) for entry in listed(table.get("method", []))]
-    if not methods:
+    if not top.method:
         raise InputError('The sweep has no methods. Add a [[method]] with name = "sfdl".')
-
-    axes = {key: _filled(key, table[key]) for key in _CONDITIONS if key in table}
-    conditions = [Conditions(**dict(zip(axes, v, strict=True))) for v in product(*axes.values())]
-    folds = None
-    if "folds" in table:
-        if isinstance(table["folds"], int):
-            raise InputError("folds lists the folds to run, such as [0, 1]; n_folds is a number.")
-        folds = sorted({whole("folds", fold, 0) for fold in _filled("folds", table["folds"])})
-    design = {key: table[key] for key in ("protocol", "n_folds") if key in table}
-    design |= {key: beside(key, table[key]) for key in ("pairs", "train_subjects") if key in table}
-    select = choice("select", str(table.get("select", "none")).lower(), ("none", "inner"))
-    return Config(
-        stores=list(dict.fromkeys(urls)),
-        methods=_distinctly_labelled(methods),
-        conditions=list(dict.fromkeys(conditions)),
-        select=select == "inner",
-        folds=folds,
-        design={**design, "seed": seed},
+    axes = {key: getattr(top, key) for key in ("noise", "max_frames", "scoring", "far")}
+    conditions = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    complete = [_completed(store, top, folder) for store in given or top.stores]
+    return SweepFile(
+        stores=[store for i, store in enumerate(complete) if store not in complete[:i]],
+        methods=_methods([_method(entry, folder) for entry in top.method], seeds, folder),
+        conditions=list(dict.fromkeys(Conditions.of(**own) for own in conditions)),
+        seeds=seeds,
+        select=top.select,
         source=str(path) if path else None,
+        folder=folder,
     )
 
 
-def _filled(key: str, value: Any) -> list[Any]:
-    if not (values := listed(value)):
-        raise InputError(f"{key} is an empty list. Give a value, or remove it.")
-    return values
+def _completed(store: Store, top: _Top, folder: Path) -> Store:
+    """With whole paths, and with the file's keys. One that names a protocol takes only `folds`."""
+    inherited = ["folds"] if store.protocol else _Protocol.model_fields
+    keys = {key: getattr(top, key) for key in inherited} | {k: v for k, v in store if v is not None}
+    for key in ("path", "pairs", "train_subjects"):
+        if place := keys.get(key):
+            keys[key] = locate(place if "://" in place else folder / expanded(place))
+    if isinstance(name := keys.get("protocol"), str) and ":" in name:
+        keys["protocol"] = find(name, folder)
+    return store.model_copy(update=keys | {"folds": sorted(set(keys["folds"] or ())) or None})
 
 
-def _check_keys(kind: str, table: Mapping[str, Any], valid: Sequence[str]) -> None:
-    for key in table:
-        if key not in valid:
-            raise unknown(kind, key, valid)
-
-
-def _table(name: str, value: Any) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
-        raise InputError(f"{name} must be a table; got {value!r}.")
-    return value
-
-
-def _method(entry: Any, seed: int) -> MethodEntry:
-    entry = _table("Each [[method]]", entry)
-    fixed, grid = (_table(f"[method.{key}]", entry.get(key, {})) for key in ("set", "grid"))
-    name = str(entry.get("name", "")).lower()
-    preset = None if entry.get("preset") is None else str(entry["preset"]).lower()
-    parameters: Mapping[str, Any] = signature(type(build(name, preset))).parameters if name else {}
-    for key in (*entry, *fixed, *grid):
-        if key in _KEYS:
-            raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
-        if key in entry and key in parameters:
-            raise InputError(f"{key} is a parameter: put it under [method.set] or [method.grid].")
-        if key in fixed and key in grid:
-            raise InputError(f"{key} is in both [method.set] and [method.grid] of {name}.")
-    _check_keys("[[method]] key", entry, _METHOD_KEYS)
-    if not name:
+def _method(table: dict[str, Any], folder: Path) -> _Method:
+    if table.get("name") in (None, ""):
         raise InputError('Each [[method]] needs a name, such as name = "sfdl".')
-    _check_keys(f"{name} parameter", {**fixed, **grid}, list(parameters))
-    samples = whole("samples", entry["samples"]) if "samples" in entry else None
-    fractional = [
-        key for key, declared in parameters.items() if "float" in str(declared.annotation)
-    ]
-    found = [fixed_values(fixed) | point for point in points(grid, fractional, samples, seed)]
-    return MethodEntry(name, str(entry.get("label", "")) or name, preset, found)
+    parameters = fractional_parameters(table["name"], folder)
+    for key in table.keys() & (parameters.keys() - _Method.model_fields.keys()):
+        raise InputError(f"{key} is a parameter: put it under [method.set] or [method.grid].")
+    own = {key: value for key, value in table.items() if key not in _Top.model_fields}
+    entry: _Method = checked(_Method, own)
+    for key in (*table, *entry.set, *entry.grid):
+        if key in _Top.model_fields and key not in parameters:
+            raise InputError(f"{key} belongs at the top of the file, before the first [[method]].")
+        if key in entry.set and key in entry.grid:
+            raise InputError(f"{key} is in both [method.set] and [method.grid] of {entry.name}.")
+    if not isinstance(entry.name, str):
+        return entry
+    name = entry.name if ":" in entry.name else entry.name.lower()
+    return entry.model_copy(update={"name": name, "label": entry.label or name})
 
 
-def _distinctly_labelled(methods: list[MethodEntry]) -> list[MethodEntry]:
+def _methods(entries: list[_Method], seeds: list[int], folder: Path) -> list[MethodEntry]:
     """Entries that share a label are told apart by their presets, or else are one method."""
-    presets = Counter(label for label, _ in {(m.label, m.preset) for m in methods})
-    merged: dict[str, MethodEntry] = {}
-    for entry in methods:
-        ambiguous = presets[entry.label] > 1 and entry.preset
+    presets = Counter(label for label, _ in {(entry.label, entry.preset) for entry in entries})
+    merged: dict[object, MethodEntry] = {}
+    for entry in entries:
+        ambiguous = entry.label and presets[entry.label] > 1 and entry.preset
         label = f"{entry.label} ({entry.preset})" if ambiguous else entry.label
-        whole_entry = merged.setdefault(label, MethodEntry(entry.name, label, entry.preset, []))
-        if (whole_entry.name, whole_entry.preset) != (entry.name, entry.preset):
+        new = MethodEntry(entry.name, label, entry.preset, defaultdict(list))
+        method = merged.setdefault(label or id(entry), new)
+        if (method.name, method.preset) != (entry.name, entry.preset):
             raise InputError(f"Two different methods have the label {label!r}.")
-        whole_entry.points.extend(entry.points)
+        fractional = [k for k, own in fractional_parameters(entry.name, folder).items() if own]
+        fixed = {name: as_parameter(value) for name, value in entry.set.items()}
+        for seed in seeds:
+            found = [fixed | point for point in points(entry.grid, fractional, entry.samples, seed)]
+            method.points[seed] += found
+        build_estimator(entry.name, entry.preset, found[0], folder)  # refuses unknown parameters
     return list(merged.values())

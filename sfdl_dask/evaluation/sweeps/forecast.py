@@ -7,7 +7,7 @@ from sfdl_dask.evaluation.protocols.verification import Verification
 from sfdl_dask.evaluation.results.entries import entries
 from sfdl_dask.evaluation.results.folder import ResultsFolder
 from sfdl_dask.evaluation.sweeps.attempts import CHECKPOINT_SECONDS
-from sfdl_dask.evaluation.sweeps.cells import Cell, StageGraph
+from sfdl_dask.evaluation.sweeps.cells import Cell, fits_of
 from sfdl_dask.evaluation.sweeps.placement import cost_of
 from sfdl_dask.evaluation.sweeps.plan import Plan
 from sfdl_dask.evaluation.sweeps.run import finished_cells
@@ -42,10 +42,10 @@ def forecast(plan: Plan, results: Location) -> dict[str, Any]:
     cells: list[Cell] = []
     for keys in (first, chosen):
         wave = [plan.cells[key] for key in dict.fromkeys(keys) if key not in done]
-        graph = StageGraph(wave)
-        runs.update(stage.name for stage in graph.stages.values())
-        fits = graph.fits(wave)
-        uses.update(stage.name for fit in fits for cell in fit for stage in graph.needs(cell))
+        stages = {stage.key: stage.name for cell in wave for stage in cell.stages}
+        runs.update(stages.values())
+        uses.update(stage.name for cell in wave for stage in cell.stages)
+        fits = fits_of(wave)
         costs += map(cost_of, fits)
         cells += wave
     saved = (cost.memory for cost in costs if cost.seconds > CHECKPOINT_SECONDS)

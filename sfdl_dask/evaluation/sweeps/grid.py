@@ -4,16 +4,22 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AllowInfNan, Strict
 
-from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.values import listed
-from sfdl_dask.methods.parameters import number, whole
+from sfdl_dask.validation import Count, Positive, Table, checked
 
 MAX_POINTS = 100_000
-_SCALES = ("log", "linear")
+
+
+class _RangeKeys(Table):
+    log: tuple[Positive, ...] | None = None
+    linear: tuple[Annotated[float, Strict(), AllowInfNan(False)], ...] | None = None
+    n: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class _Range:
         return round(value) if self.integer else float(f"{value:.6g}")  # the same on every CPU
 
 
-def _value(value: Any) -> Any:
+def as_parameter(value: Any) -> Any:
     """TOML has no None, and lists stand for tuples."""
     if isinstance(value, np.generic):
         return value.item()
@@ -38,27 +44,21 @@ def _value(value: Any) -> Any:
     return None if isinstance(value, str) and value.lower() == "none" else value
 
 
-def fixed_values(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _value(value) for name, value in settings.items()}
-
-
 def _axis(name: str, spec: Any, fractional: bool) -> list[Any] | _Range:
     if not isinstance(spec, Mapping):
         if not (values := listed(spec)):
             raise InputError(f"The grid has no values for {name}.")
-        return list({repr(value): value for value in map(_value, values)}.values())
-    for key in spec:
-        if key not in (*_SCALES, "n"):
-            raise unknown(f"key in the range of {name}", key, (*_SCALES, "n"))
-    ends = [spec[scale] for scale in _SCALES if scale in spec]
-    if len(ends) != 1 or not isinstance(ends[0], list | tuple) or len(ends[0]) != 2:
+        return list({repr(value): value for value in map(as_parameter, values)}.values())
+    keys = checked(_RangeKeys, spec, name)
+    if len(ends := list(spec.get("log") or spec.get("linear") or ())) != 2 or (
+        keys.log and keys.linear
+    ):
         raise InputError(f"A range looks like {name} = {{ log = [0.01, 1], n = 4 }}, or linear.")
-    low, high = (number(f"Each end of {name}", end, positive="log" in spec) for end in ends[0])
-    integer = not fractional and all(isinstance(end, int) for end in ends[0])
-    span = _Range(low, high, "log" in spec, integer)
-    if "n" not in spec:
+    integer = not fractional and all(isinstance(end, int) for end in ends)
+    span = _Range(float(ends[0]), float(ends[1]), bool(keys.log), integer)
+    if keys.n is None:
         return span
-    count = _within_limit(whole(f"n of {name}", spec["n"]))
+    count = _within_limit(keys.n)
     return list(dict.fromkeys(span.at(i / max(1, count - 1)) for i in range(count)))
 
 

@@ -34,7 +34,14 @@ def capacity() -> Capacity:
 
 def cost_of(fit: list[Cell]) -> Cost:
     """Cells that share a run of the solver cost what the longest of them does."""
-    return fit[-1].estimator.cost(fit[-1].trial.train)
+    return fit[-1].point.method.cost(fit[-1].trial.train)
+
+
+def large_fits(fits: list[list[Cell]], room: Capacity) -> list[list[Cell]]:
+    """Those to spread. One that predicts no cost, as a plain estimator does, is always a task."""
+    costs = list(map(cost_of, fits))
+    wanted = zip(fits, costs, should_spread(costs, room), strict=True)
+    return [fit for fit, cost, spread in wanted if spread and any(cost)]
 
 
 def should_spread(costs: list[Cost], room: Capacity) -> list[bool]:

@@ -12,9 +12,9 @@ from sfdl_dask import __version__
 from sfdl_dask.evaluation.results.dataset import as_dataset, tally
 from sfdl_dask.evaluation.results.entries import all_keys, entries
 from sfdl_dask.evaluation.results.folder import Record, ResultsFolder, as_saved
-from sfdl_dask.evaluation.sweeps.attempts import Failure, Steps
+from sfdl_dask.evaluation.sweeps.attempts import Attempts, Failure
 from sfdl_dask.evaluation.sweeps.cells import Cell
-from sfdl_dask.evaluation.sweeps.executor import Execution, Result
+from sfdl_dask.evaluation.sweeps.executor import Executor, Result
 from sfdl_dask.evaluation.sweeps.plan import Plan
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import Location, digest, locate
@@ -54,7 +54,7 @@ def run(
 
     def save(cell: Cell, result: Result) -> None:
         record = {"key": cell.key, "finished": _now(), "versions": versions}
-        record |= {"estimator": cell.estimator.name, "parameters": cell.estimator.get_params()}
+        record |= {"estimator": cell.point.name, "parameters": cell.point.parameters}
         if isinstance(result, Failure):
             record |= {"error": result.message, "traceback": result.traceback}
         else:
@@ -62,18 +62,18 @@ def run(
         records[cell.key] = as_saved(record)
         if folder:
             folder.save_cell(records[cell.key])
-        detail = f"{cell.estimator.name} {_headline(records[cell.key])}"
+        detail = f"{cell.point.label} {_headline(records[cell.key])}"
         report("cells", next(progress), total, detail)
 
     def compute(keys: Iterable[str | None]) -> None:
         cells = [plan.cells[key] for key in dict.fromkeys(keys) if key and key not in records]
-        Execution(cells, Steps(checkpoints, keep_going), save).run()
+        Executor(cells, Attempts(checkpoints, keep_going), save).run()
 
     report("cells", next(progress), total, "already done" if records else "")
     tests = [entry for entry in entries(groups, records, "test") if not entry.selected]
     compute(entry.key for entry in (*entries(groups, records, "validation"), *tests))
     compute(entry.key for entry in entries(groups, records, "test"))
-    return as_dataset(groups, records, "test")
+    return as_dataset(groups, records, "test" if groups[0]["points"][0]["test"] else "validation")
 
 
 def _headline(record: Record) -> str:

@@ -108,7 +108,7 @@ def test_no_test_frame_is_in_training_or_validation(protocol, noise):
     for trial in Design.of(people([4, 10, 3, 2]), protocol=protocol).trials:
         inner = trial.validation(np.random.default_rng(0))
         trial, inner, test = (
-            *(Conditions(noise).apply(t, 0) for t in (trial, inner)),
+            *(Conditions.of(noise=noise).apply(t, 0) for t in (trial, inner)),
             trial.probes,
         )
         assert frames(trial.probes) == frames(test)
@@ -218,7 +218,9 @@ def test_noise_adds_one_frame_of_every_other_subject(noise, in_train, in_test):
     owner = {
         f.tobytes(): s for s, array in zip(sets.subjects, sets.read(), strict=True) for f in array
     }
-    trial = Conditions(noise).apply(Design.of(sets, protocol="kfold", n_folds=2).trial(0), 0)
+    trial = Conditions.of(noise=noise).apply(
+        Design.of(sets, protocol="kfold", n_folds=2).trial(0), 0
+    )
     for side, extra in ((trial.train, in_train), (trial.probes, in_test)):
         assert set(side.sizes) == {6 + extra}
         for subject, array in zip(side.subjects, side.read(), strict=True):

@@ -38,16 +38,16 @@ def test_folds_from_before_a_method_changed_never_join_later_ones(
     scripted, clips, tmp_path, upgrade
 ):
     def run(name, fold):
-        sweep({"stores": clips, "folds": [fold], "method": {"name": name}}, tmp_path / "out")
+        sweep({"stores": clips, "folds": [fold], "method": name}, tmp_path / "out")
 
-    for name in ("scripted", "msm"):
+    for name in (scripted_methods.SCRIPTED, {"name": "msm"}):
         run(name, 1)
     for plan in tmp_path.glob("out/plans/*"):  # as the first release wrote them
         record = json.loads(plan.read_text())
         del record["groups"][0]["other_folds"]
         plan.write_text(json.dumps(record))
     upgrade()
-    for name in ("scripted", "msm"):
+    for name in (scripted_methods.SCRIPTED, {"name": "msm"}):
         run(name, 2)
     assert folds_by_method(tmp_path / "out") == [("msm", [1, 2]), ("scripted", [2])]
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import numpy as np
 import pytest
-from scripted_methods import Scripted
+from scripted_methods import SCRIPTED, Scripted
 
 from sfdl_dask import SDA, SFDL, InputError, evaluate, open_results, open_sets, simulate, sweep
 from sfdl_dask.evaluation.results.dataset import describe_results
@@ -45,7 +45,8 @@ def test_each_cell_equals_the_same_fit_alone(
     if on_cluster:
         request.getfixturevalue("client")
     monkeypatch.setattr(
-        "sfdl_dask.evaluation.sweeps.executor.should_spread", lambda costs, _: [spread] * len(costs)
+        "sfdl_dask.evaluation.sweeps.placement.should_spread",
+        lambda costs, _: [spread] * len(costs),
     )
     cells = sweep({"stores": [clips], "folds": [1], "method": [method]}, tmp_path)
     np.testing.assert_array_equal(cells.score, scores)
@@ -68,7 +69,7 @@ def test_a_shorter_run_is_saved_before_the_longer_one_goes_on(scripted, tmp_path
     monkeypatch.setattr(
         ResultsFolder, "save_cell", lambda *_: seen.append(len(scripted.events("iteration")))
     )
-    other = {"name": "scripted", "label": "other"}  # a fit alone would not run in tasks
+    other = {**SCRIPTED, "label": "other"}  # a fit alone would not run in tasks
     config = scripted({"max_iter": [30, 10, 20]}, folds=[0])
     sweep({**config, "method": [*config["method"], other]}, tmp_path / "out")
     assert {10, 20, 30} <= set(seen)
@@ -110,12 +111,12 @@ def test_failures_are_recorded_and_tried_again(scripted, sfdl, clips, tmp_path):
     file, out = tmp_path / "grid.toml", tmp_path / "out"
     file.write_text(f"""stores = ['{clips}']
         [[method]]
-        name = "scripted"
+        name = "scripted_methods:Scripted"
         grid = {{ trouble = ["", "raise"], pull = [0, -1], log = '{scripted.log}' }}""")
     ran = sfdl("sweep", file, out, "--json")
     assert ran.status == 1 and "ZeroDivisionError: as scripted" in ran.err
     assert [row["failed"] for row in json.loads(ran.out)] == [0, 3, 3, 3]
-    assert "pull must be a number" in values(open_results(out).error)[3]
+    assert "pull must be at least 0" in values(open_results(out).error)[3]
 
     with Path(scripted.log).open("a") as log:
         log.write('{"kind": "mended"}\n')
@@ -127,7 +128,9 @@ def test_failures_are_recorded_and_tried_again(scripted, sfdl, clips, tmp_path):
 def test_a_sweep_whose_cells_all_fail_says_so_instead_of_reporting(scripted, sfdl, clips, tmp_path):
     file = tmp_path / "grid.toml"
     file.write_text(f"""stores = ['{clips}']
-        method = {{ name = "scripted", set = {{ trouble = "raise", log = '{scripted.log}' }} }}""")
+        [[method]]
+        name = "scripted_methods:Scripted"
+        set = {{ trouble = "raise", log = '{scripted.log}' }}""")
     ran = sfdl("sweep", file, tmp_path / "out", "--report", tmp_path / "report.md")
     assert ran.status == 1 and "3 cells: ZeroDivisionError" in ran.err
 
@@ -203,7 +206,9 @@ def test_dry_run_counts_the_work_and_touches_nothing(sfdl, clips, tmp_path, monk
 
 def test_csv_has_every_cell_and_no_formula(scripted, sfdl, clips, tmp_path):
     file = tmp_path / "grid.toml"
-    file.write_text(f"stores = '{clips}'\n[[method]]\nname = 'scripted'\nlabel = '=1+1'")
+    file.write_text(
+        f"stores = '{clips}'\n[[method]]\nname = 'scripted_methods:Scripted'\nlabel = '=1+1'"
+    )
     assert sfdl("sweep", file, tmp_path / "out", "--csv", tmp_path / "cells.csv").status == 0
     lines = list(csv.DictReader((tmp_path / "cells.csv").read_text("utf-8-sig").splitlines()))
     cells = open_results(tmp_path / "out")
@@ -282,8 +287,11 @@ def test_open_set_rows_stand_apart_and_strangers_reach_no_fit(scripted, sfdl, cl
     fitted = {name.split("/")[0] for event in scripted.events("centres") for name in event["sets"]}
     assert len(strangers) == 2 and len(fitted) == 6 and not strangers & fitted
 
-    assert sfdl("evaluate", clips, "--method", "scripted", "--results", out).status == 0
+    assert sfdl("evaluate", clips, "--method", SCRIPTED["name"], "--results", out).status == 0
     opened, closed = summarize(open_results(out))
     assert (opened["task"], opened["far"], closed["far"]) == ("open-set identification", 0.2, None)
     assert opened["mean"] <= opened["cmc"][0] == np.mean(cell["rank"][cell["rank"] > 0] == 1)
-    assert "false_accept_rate" in sfdl("evaluate", clips, "--method", "scripted", "--far", 0.2).out
+    assert (
+        "false_accept_rate"
+        in sfdl("evaluate", clips, "--method", SCRIPTED["name"], "--far", 0.2).out
+    )

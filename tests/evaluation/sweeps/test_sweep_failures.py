@@ -6,25 +6,23 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from types import SimpleNamespace
 from uuid import uuid4
 
 import dask
 import fsspec
 import pytest
-from distributed import KilledWorker
 from scripted_methods import Scripted
 
 from sfdl_dask import open_results, sweep
 from sfdl_dask.errors import Interrupted
-from sfdl_dask.evaluation.sweeps import attempts as steps
+from sfdl_dask.evaluation.sweeps import attempts
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.resources import Cost
 
 # Checkpoints after every iteration let the fits be short.
 COMMAND = """
-from sfdl_dask.evaluation.sweeps import attempts as steps
-steps.CHECKPOINT_SECONDS = 0
+from sfdl_dask.evaluation.sweeps import attempts
+attempts.CHECKPOINT_SECONDS = 0
 from sfdl_dask.cli.main import main
 main()
 """
@@ -106,7 +104,7 @@ def test_sigterm_leaves_fits_inside_tasks_resumable(clips, tmp_path, monkeypatch
 def test_a_fit_resumes_from_results_that_are_not_on_a_disk(clips, tmp_path, monkeypatch):
     file = write_sweep(tmp_path, clips, "max_iter = [2, 6]", folds="[0]")
     undisturbed, out = sweep(file, tmp_path / "undisturbed"), f"memory://{uuid4().hex}"
-    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(attempts, "CHECKPOINT_SECONDS", 0)
 
     def stop(_, done, *__):
         if done == 4:
@@ -128,7 +126,7 @@ def test_a_fit_resumes_from_results_that_are_not_on_a_disk(clips, tmp_path, monk
 def test_two_jobs_on_one_folder_agree(clips, tmp_path, monkeypatch):
     file = write_sweep(tmp_path, clips, "graph_weight = [0.5, 1], max_iter = [8]", folds="[0, 1]")
     alone = sweep(file, tmp_path / "alone")
-    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(attempts, "CHECKPOINT_SECONDS", 0)
     with ThreadPoolExecutor(2) as jobs:
         both = list(jobs.map(sweep, [file] * 2, [tmp_path / "out"] * 2))
     assert all(same_figures(cells, alone) for cells in (*both, open_results(tmp_path / "out")))
@@ -163,15 +161,17 @@ def test_a_lost_scheduler_fails_no_cell(scripted, client, tmp_path, monkeypatch)
     assert open_results(tmp_path / "out").status.item() == "missing"
 
 
-def test_cells_under_which_workers_keep_dying_stay_missing(scripted, client, tmp_path, monkeypatch):
-    def lost(_):
-        raise KilledWorker("task", SimpleNamespace(address="a worker"), 3)
-
-    for driver in ("sfdl_dask.evaluation.sweeps.executor", "scripted_methods"):
-        monkeypatch.setattr(f"{driver}.compute", lost)
-    with pytest.raises(Interrupted):
-        sweep(scripted({}), tmp_path / "out")
-    assert open_results(tmp_path / "out").missing == 3
+@pytest.mark.slow
+def test_a_cell_that_kills_its_workers_stays_missing_and_is_named(scripted, tmp_path, caplog):
+    config = scripted({"trouble": ["always die", ""]}, folds=[0])
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        local_cluster(1),
+        pytest.raises(Interrupted),
+    ):
+        sweep(config, tmp_path / "out")
+    assert open_results(tmp_path / "out").status.values.tolist() == ["missing", "done"]
+    assert "trouble=always die" in caplog.text
 
 
 def test_a_fit_too_large_for_the_machine_fails_alone_before_it_starts(
@@ -185,7 +185,7 @@ def test_a_fit_too_large_for_the_machine_fails_alone_before_it_starts(
 
 def test_a_damaged_checkpoint_is_dropped_and_the_fit_starts_again(clips, tmp_path, monkeypatch):
     file, out = write_sweep(tmp_path, clips, "max_iter = [4]", folds="[0]"), tmp_path / "out"
-    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(attempts, "CHECKPOINT_SECONDS", 0)
 
     def stop(_, done, *__):
         if done == 3:

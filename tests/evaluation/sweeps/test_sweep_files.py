@@ -24,8 +24,11 @@ def test_a_file_gives_its_stores_and_points(tmp_path, encoding, newline):
         code_sparsity = {{ log = [0.01, 1], n = 3 }}
         graph_weight = {{ linear = [0, 1], n = 3 }}"""
     config = read(tmp_path, text.replace("\n", newline), encoding)
-    assert config.stores == [str(tmp_path / "é.zarr"), "s3://bucket/b.zarr"]
-    assert config.methods[0].points == [
+    assert [store.path for store in config.stores] == [
+        str(tmp_path / "é.zarr"),
+        "s3://bucket/b.zarr",
+    ]
+    assert config.methods[0].points[0] == [
         {"frame_size": (20, 20), "block_size": None}
         | {"n_atoms": atoms, "code_sparsity": sparsity, "graph_weight": weight}
         for atoms in (10, 22, 35)
@@ -43,7 +46,9 @@ def test_choices_are_read_in_any_case(tmp_path):
     text = 'select = "Inner"\n[[method]]\nname = "SFDL"\npreset = "Paper"'
     config = read(tmp_path, STORES + text)
     assert (
-        config.select and config.methods[0].name == "sfdl" and config.methods[0].preset == "paper"
+        config.select == "inner"
+        and config.methods[0].name == "sfdl"
+        and config.methods[0].preset == "paper"
     )
 
 

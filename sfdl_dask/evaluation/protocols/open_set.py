@@ -10,7 +10,15 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.decisions.calibration import calibrate_open_set, check_rate
 from sfdl_dask.decisions.identify import subject_scores, thresholds
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.protocols.trials import Identification, Matching, Outcome, Trial, ranked
+from sfdl_dask.evaluation.protocols.trials import (
+    Identification,
+    Matching,
+    Outcome,
+    Trial,
+    predictions,
+    ranked,
+)
+from sfdl_dask.methods.interfaces import Identifies, Matches
 
 _STRANGERS = 0.2  # of the probes' people
 
@@ -30,8 +38,8 @@ class OpenSet(Trial):
     task = "open-set identification"
 
     @property
-    def calls(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("decision_function",) if self.gallery is None else ("match",)
+    def needs(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return (Identifies if self.gallery is None else Matches,)
 
     def test(self, model: Any) -> Outcome:
         began = time.perf_counter()
@@ -42,25 +50,16 @@ class OpenSet(Trial):
         limits = thresholds(model, self.probes.sizes, enrolled)
         if limits is None:
             raise InputError("No two training people have sets to compare, for a threshold.")
-        accepted, known = scores.max(axis=1) > limits, np.isin(self.probes.subjects, subjects)
-        rank = np.zeros(len(known), int)
-        rank[known] = ranked(subjects, scores[known], self.probes.take(known)).items["rank"]
-        rate = float(np.mean((accepted & (rank == 1))[known]))
+        answers = predictions(model, self.probes) if self.gallery is None else None
+        items = ranked(subjects, scores, self.probes, answers).items
+        accepted, known = scores.max(axis=1) > limits, items["rank"] > 0
+        rate = float(np.mean((accepted & (items["rank"] == 1))[known]))
         metrics = {
             "accuracy": rate,
             "detection_and_identification_rate": rate,
             "false_accept_rate": float(np.mean(accepted[~known])),
         }
-        items = {
-            "probe": self.probes.names,
-            "subject": self.probes.subjects.astype(str),
-            "scenario": self.probes.scenarios,
-            "predicted": subjects[scores.argmax(axis=1)].astype(str),
-            "score": scores.max(axis=1),
-            "rank": rank,
-            "accepted": accepted,
-        }
-        return Outcome(metrics, items, len(subjects), calibrating)
+        return Outcome(metrics, items | {"accepted": accepted}, len(subjects), calibrating)
 
     def validation(self, rng: np.random.Generator) -> Trial:
         """Parameters are chosen by closed-set accuracy, which needs no further people held out."""
