@@ -9,7 +9,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sfdl_dask import SDA, InputError, simulate
+from sfdl_dask import SDA, SFDL, InputError, simulate
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.kernels.descriptors.lpq import lpq_codes, weighted_lpq_histograms
 from sfdl_dask.methods.features import blocks
@@ -170,3 +170,12 @@ def test_a_streamed_fit_on_workers_equals_one_in_memory(stored, client, monkeypa
     monkeypatch.undo()
     with inline():
         np.testing.assert_array_equal(streamed, scores())
+
+
+def test_sfdl_describes_a_large_stores_frames_once(stored, monkeypatch):
+    model = SFDL(n_components=8, descriptor="gabor", frames_per_set=9, block_size=20, max_iter=1)
+    first = model.fit(stored).decision_function(stored)
+    monkeypatch.setattr(Features, "read_each", None)
+    np.testing.assert_array_equal(model.fit(stored).decision_function(stored), first)
+    monkeypatch.setenv("SFDL_CACHE", "off")
+    np.testing.assert_array_equal(model.fit(stored).decision_function(stored), first)
