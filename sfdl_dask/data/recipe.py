@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sfdl_dask.data.networks.files import Network
 from sfdl_dask.errors import InputError
 
 Size = tuple[int, int]  # height and width
@@ -16,7 +17,7 @@ MAX_SET_FRAMES = 100_000
 MAX_STORED_SIDE = 1024
 
 FACE_SIDE = 256  # a photo with a longer side may be a whole scene
-DETECTED_SIZE = (64, 64)
+DETECTED_SIZE, ALIGNED_SIZE = (64, 64), (112, 112)
 LARGEST_DEFAULT_SIDE = 128
 VIDEO_RATE, VIDEO_FRAMES = 10.0, 400
 
@@ -45,6 +46,7 @@ class Recipe:
     max_frames: int | None = None  # None: VIDEO_FRAMES of a video, and every image
     network: str | None = None
     network_digest: str | None = None
+    fallback: str | None = None  # why there is no network, if the default one could not be had
 
     def __post_init__(self) -> None:
         if self.size is not None:
@@ -59,6 +61,13 @@ class Recipe:
             raise InputError(f"rate must be 0 (every frame) or more; got {self.rate!r}.")
         if self.max_frames is not None and not _counts(self.max_frames, MAX_SET_FRAMES):
             raise InputError(f"max_frames must be 1 to {MAX_SET_FRAMES}; got {self.max_frames!r}.")
+
+    @property
+    def face_network(self) -> Network | None:
+        return Network(self.network, self.network_digest or "") if self.network else None
+
+    def most_frames(self, film: bool) -> int | None:
+        return self.max_frames or (VIDEO_FRAMES if film else None)
 
     @property
     def colour(self) -> bool:

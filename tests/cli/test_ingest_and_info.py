@@ -35,7 +35,9 @@ def test_ingest_then_info(sfdl, tree, tmp_path):
 def test_the_sheet_shows_each_sets_frames(sfdl, tree, tmp_path):
     sfdl("ingest", tmp_path / "in", tmp_path / "s", "--size", "64")
     assert sfdl("info", tmp_path / "s", "--sheet", tmp_path / "sheet.png").status == 0
-    tile = np.asarray(Image.open(tmp_path / "sheet.png"))[3 * 66 :][:64, 190 + 66 :][:, :64]
+    tile = np.asarray(Image.open(tmp_path / "sheet.png").convert("L"))[3 * 66 :][:64, 190 + 66 :][
+        :, :64
+    ]
     assert difference(tile, Image.fromarray(tree["bob/b"][1]).resize((64, 64))) < 2
 
 

@@ -14,7 +14,7 @@ _MOST_ENTRIES = 12
 
 def _describe_store(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
     from sfdl_dask.data.store.contents import open_store
-    from sfdl_dask.data.store.inspection import check_store, describe_store, draw_sheet
+    from sfdl_dask.data.store.inspection import check_store, describe_store, draw_store
 
     store = open_store(location)
     facts = describe_store(store)
@@ -22,7 +22,7 @@ def _describe_store(location: str, check: bool, sheet: Path | None) -> dict[str,
         check_store(store)
         facts["checked"] = "every set matches its digest"
     if sheet:
-        note(f"Drew {draw_sheet(store.sets, sheet)} of {len(store.sets)} sets in {sheet}.")
+        note(f"Drew {draw_store(store, sheet)} of {len(store.sets)} sets in {sheet}.")
     return facts
 
 

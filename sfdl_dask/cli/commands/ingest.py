@@ -17,6 +17,14 @@ Detector = Annotated[
     Path | None,
     Option("--detector", metavar="FILE.onnx", help="Detect with this YuNet model."),
 ]
+Network = Annotated[
+    str | None,
+    Option(
+        "--network",
+        metavar="sface|FILE.onnx|none",
+        help="The face network to align faces for. Default with --detect: sface, if it can be had.",
+    ),
+]
 
 _EXAMPLES = 5
 
@@ -41,6 +49,11 @@ def _note_what_is_left_out(record: dict[str, Any]) -> None:
         [f"{name}: {frames}" for name, frames in faceless.items()],
         len(faceless),
     )
+    _note_some(
+        "These sets also showed other people, who are left out (`sfdl scan` follows everyone)",
+        [f"{name}: {people} more" for name, people in last["other_people"].items()],
+        len(last["other_people"]),
+    )
     _note_some("Skipped", [f"{e['path']}: {e['reason']}" for e in skipped], len(skipped))
     _note_some("Not part of any set", last["first_ignored"], last["ignored"])
     _note_some("Departures", record["departures"], len(record["departures"]))
@@ -56,6 +69,7 @@ def ingest(
     detect: Detect = False,
     cropped: Cropped = False,
     detector: Detector = None,
+    network: Network = None,
     size: Annotated[
         str | None, Option(metavar="HxW", help="Stored frame size. Default: chosen by the source.")
     ] = None,
@@ -88,7 +102,7 @@ def ingest(
     from sfdl_dask.data.store.inspection import describe_store
     from sfdl_dask.runtime.storage import without_secrets
 
-    choices = crop_choice(detect, cropped, detector)
+    choices = crop_choice(detect, cropped, detector, network)
     choices |= {"size": _parse_size(size) if size else None, "rate": rate, "max_frames": max_frames}
     with running(cluster, time_limit):
         written = fill_store(

@@ -19,7 +19,7 @@ from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import array_digest, digest
 from sfdl_dask.runtime.tasks import compute, current_client, persist, task
 
-PREPARATION = 2  # raise it when the same files and recipe give other frames
+PREPARATION = 3  # raise it when the same files and recipe give other frames
 FEWEST_FRAMES, BATCH_FRAMES, BATCH_FRAMES_TO_SEARCH = 512, 4096, 64
 BATCH_BYTES, WAVE_BYTES = 16 << 20, 64 << 20
 
@@ -95,6 +95,7 @@ def store_batch(clips: list[Clip], recipe: Recipe, draft: Draft, skip_bad: bool)
     prepared = prepare_batch(clips, recipe, skip_bad)
     sets: list[dict[str, Any]] = [
         {"numbers": one.numbers, "skipped": one.skipped, "without_face": one.without_face}
+        | {"others": len(one.others)}
         for one in prepared
     ]
     kinds = defaultdict(list)

@@ -37,6 +37,8 @@ class Prepared:
     numbers: list[int] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
     without_face: int = 0
+    read: int = 0  # pictures, where they are counted
+    others: list[np.ndarray] = field(default_factory=list)  # a few frames of each other person
 
 
 class Content(ABC):

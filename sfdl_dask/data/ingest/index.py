@@ -30,6 +30,7 @@ class Index:
         self.subjects: list[str] = []
         self.skipped: list[Entry] = []
         self.without_face: Counter[str] = Counter()
+        self.other_people: Counter[str] = Counter()
 
         self._numbers = [old.index["frame_number"]] if old else []
         self._row_of_name = {entry["set"]: row for row, entry in enumerate(self.sets)}
@@ -40,6 +41,8 @@ class Index:
     def add(self, clips: list[Clip], receipt: Receipt) -> None:
         for clip, entry in zip(clips, receipt["sets"], strict=True):
             self.skipped += entry["skipped"]
+            if entry["others"]:
+                self.other_people[clip.name] += entry["others"]
             if entry["without_face"]:
                 self.without_face[clip.name] += entry["without_face"]
                 if not entry["numbers"]:

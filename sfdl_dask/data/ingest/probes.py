@@ -1,8 +1,9 @@
 """Reading what a model is asked about, prepared as its training frames were."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from sfdl_dask.data.files import IMAGES, Listing, listing, suffix
 from sfdl_dask.data.ingest.batches import in_batches, prepare_batch
-from sfdl_dask.data.ingest.clips import Clip, Request
+from sfdl_dask.data.ingest.clips import Clip, Prepared, Request
 from sfdl_dask.data.ingest.readers.layouts import read_source
 from sfdl_dask.data.ingest.readers.manifest import has_manifest
 from sfdl_dask.data.ingest.readers.numpy_files import holds_many_sets
@@ -20,9 +21,32 @@ from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
 from sfdl_dask.data.sets import STILL, Sets, in_memory, join
 from sfdl_dask.data.store.contents import is_store, open_store
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import Location, expanded
+from sfdl_dask.runtime.storage import Location, expanded, without_secrets
 
 _LISTS_OF_SETS = (".csv", ".tsv", ".txt", ".mat")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What was seen in one clip, folder or photo.
+
+    `sets` is its one set, or None if it shows no face. `others` has a set for each other person.
+    """
+
+    name: str
+    sets: Sets | None
+    frames_read: int
+    others: Sets
+
+    @property
+    def frames_used(self) -> int:
+        return int(self.sets.sizes[0]) if self.sets else 0
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no set."""
+        frames = f"{self.frames_read:,} frame{'s' * (self.frames_read != 1)}"
+        return None if self.sets else f"no face was found in {frames}"
 
 
 def read_probes(
@@ -34,22 +58,96 @@ def read_probes(
     detector: Location | None = None,
     gallery: bool = False,
 ) -> Sets:
-    """The sets in stores, trees, manifests, .npz files, folders of frames, photos and videos.
+    """Read pictures or features, and prepare them as a model's training frames were.
 
-    `recipe` is a model's `recipe_`; `detect`, `cropped` and `detector` override it. Subjects are
-    "" where a source names none. In a `gallery`, each loose file shows the subject it is named for.
+    Parameters
+    ----------
+    paths : path or list of paths
+        Stores, folder trees, manifests, .npz files, folders of frames, photos or videos.
+    recipe : dict
+        A model's `recipe_`. Its network, or the lack of one, always applies.
+    detect, cropped : bool
+        Whether the pictures are scenes or faces, where that differs from the training pictures.
+    detector : path, optional
+        A YuNet file to detect with.
+    gallery : bool
+        Whether each loose file shows the subject that it is named for.
+
+    Returns
+    -------
+    Sets
+        Subjects are "" where a source names none.
+
+    Raises
+    ------
+    InputError
+        If a source cannot be read, or shows no face.
     """
-    choices = crop_choice(detect, cropped, detector)
     groups = []
-    for location in [paths] if isinstance(paths, str | os.PathLike) else paths:
+    for group in _read(paths, recipe, crop_choice(detect, cropped, detector), gallery):
+        sets = group if isinstance(group, Sets) else group.sets
+        if sets is None:
+            assert isinstance(group, Probe)
+            raise InputError(
+                f"No face was found in {group.name}. If it is cropped already, give --cropped."
+            )
+        groups.append(sets)
+    return replace(join(groups), recipe=recipe)
+
+
+def read_footage(
+    paths: Location | Sequence[Location],
+    recipe: dict[str, Any],
+    *,
+    detect: bool = False,
+    cropped: bool = False,
+    detector: Location | None = None,
+) -> list[Probe]:
+    """As `read_probes`, but with all that was seen in each probe, even one without a face."""
+    probes, nobody = [], in_memory([])
+    for group in _read(paths, recipe, crop_choice(detect, cropped, detector), False):
+        if isinstance(group, Probe):
+            probes.append(group)
+        else:
+            for i, name in enumerate(group.names.tolist()):
+                probes.append(Probe(name, group.take(slice(i, i + 1)), int(group.sizes[i]), nobody))
+    return probes
+
+
+def _read(
+    paths: Location | Sequence[Location],
+    recipe: dict[str, Any],
+    choices: dict[str, Any],
+    gallery: bool,
+) -> Iterator[Sets | Probe]:
+    """Each store whole, and each other probe by itself. Neighbours of one kind are read at once."""
+    locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not locations:
+        raise InputError("No probes were given.")
+    sources: list[tuple[Recipe | None, Any]] = []
+    for location in locations:
         if "://" in os.fspath(location) or (expanded(location).is_dir() and is_store(location)):
-            groups.append(open_store(location).sets)
+            sources.append((None, _stored(location, recipe)))
         else:
             clips, defaults = _clips(location, gallery)
-            groups.append(_prepared(clips, _recipe(Recipe.of(recipe), defaults, choices, clips)))
-    if not groups:
-        raise InputError("No probes were given.")
-    return replace(join(groups), recipe=recipe)
+            sources.append((_recipe(Recipe.of(recipe), defaults, choices, clips), clips))
+    for own, run in groupby(sources, lambda source: source[0]):
+        if own is None:
+            yield from (sets for _, sets in run)
+        else:
+            clips = [clip for _, some in run for clip in some]
+            for batch, results in in_batches(clips, own, prepare_batch, False):
+                yield from map(_probe, batch, results, repeat(recipe))
+
+
+def _stored(location: Location, recipe: dict[str, Any]) -> Sets:
+    sets = open_store(location).sets
+    if sets.recipe.get("network") and recipe.get("crop") == "detect" and not recipe.get("network"):
+        raise InputError(
+            f"The faces in {without_secrets(location)} are aligned for a network, and the model's "
+            "are not. Give the store's source, or ingest it again with --network none."
+        )
+    return replace(sets, recipe=recipe)
 
 
 def _clips(location: Location, gallery: bool) -> tuple[list[Clip], dict[str, Any]]:
@@ -95,25 +193,22 @@ def _recipe(
     elif trained.crop == "detect":
         # Only an image as small as the stored crops is one already.
         recipe = replace(recipe, crop="auto", face_side=max(recipe.size or DETECTED_SIZE))
-    elif trained.crop in ("boxes", "central"):
+    elif trained.crop in ("boxes", "central") or trained.network:
         recipe = replace(recipe, crop="auto")
     elif trained.crop == "cropped" and not choices:
         check_like_crops(trained, clips)
     return settled(replace(recipe, **choices), clips)
 
 
-def _prepared(clips: list[Clip], recipe: Recipe) -> Sets:
-    frames = []
-    for batch, results in in_batches(clips, recipe, prepare_batch, False):
-        for clip, prepared in zip(batch, results, strict=True):
-            if not prepared.numbers:
-                raise InputError(
-                    f"No face was found in {clip.source}. If it is cropped already, give --cropped."
-                )
-            frames.append(prepared.frames)
-    return replace(
-        in_memory(frames),
-        names=np.array([clip.name or clip.source for clip in clips]),
-        subjects=np.array([clip.subject for clip in clips]),
-        scenarios=np.array([clip.scenario for clip in clips]),
-    )
+def _probe(clip: Clip, prepared: Prepared, recipe: dict[str, Any]) -> Probe:
+    name = clip.name or clip.source
+
+    def named(frames: list[np.ndarray], subject: str) -> Sets:
+        names, subjects, scenarios = (
+            np.full(len(frames), t) for t in (name, subject, clip.scenario)
+        )
+        sets = in_memory(frames)
+        return replace(sets, names=names, subjects=subjects, scenarios=scenarios, recipe=recipe)
+
+    own = named([prepared.frames], clip.subject) if prepared.numbers else None
+    return Probe(name, own, prepared.read or len(prepared.numbers), named(prepared.others, ""))

@@ -8,7 +8,7 @@ from sfdl_dask.data.experiment import Experiment, Pairs
 from sfdl_dask.data.ingest.clips import Found, Request, Unreadable
 from sfdl_dask.data.ingest.lists import read_pairs
 from sfdl_dask.data.ingest.readers.layouts import read_source
-from sfdl_dask.data.ingest.settling import check_like_crops, crop_choice, settled
+from sfdl_dask.data.ingest.settling import check_like_crops, chosen_recipe, crop_choice, settled
 from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe, Size
 from sfdl_dask.data.store.contents import Store, changing, open_store
@@ -26,6 +26,7 @@ def ingest(
     detect: bool = False,
     cropped: bool = False,
     detector: Location | None = None,
+    network: Location | None = None,
     size: Size | None = None,
     rate: float | None = None,
     max_frames: int | None = None,
@@ -44,7 +45,9 @@ def ingest(
         a list of arrays.
     store : a path or fsspec URL. After an interruption, the same call continues.
     detect, cropped : whether video and large photos are scenes in which to find a face, or faces.
-    detector : a YuNet .onnx file to detect with, in place of Viola-Jones.
+    detector : a YuNet .onnx file to detect with.
+    network : "sface", an ONNX face network's path, or "none". With a network, faces are aligned
+        and kept in colour. By default, `detect` uses "sface" if it can be had, and warns if not.
     size : the stored frames' (height, width).
     rate : frames taken from a second of video; 10 by default, and 0 for all.
     max_frames : at most this many frames of a set, spread over it; 400 by default for video.
@@ -56,7 +59,7 @@ def ingest(
     """
     from sfdl_dask.data.store.dataset import open_sets
 
-    choices = crop_choice(detect, cropped, detector)
+    choices = crop_choice(detect, cropped, detector, network)
     choices |= {"size": size, "rate": rate, "max_frames": max_frames}
     fill_store(
         source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
@@ -84,9 +87,7 @@ def fill_store(
         old = open_store(store) if append and replaces else None
         pair_lists = {Path(pairs).name: read_pairs(pairs)} if pairs else {}
         found = read_source(source, Request(layout, choices.get("crop"), asked.size, labels))
-        recipe = Recipe.of(_inherited(old, asked) | found.defaults | choices)
-        if old and old.record["recipe"]["size"]:
-            recipe = replace(recipe, size=old.record["recipe"]["size"])
+        recipe = chosen_recipe(choices, found.defaults, _inherited(old, asked) if old else None)
         if isinstance(found.clips, list):
             if recipe.crop == "cropped" and "crop" not in choices:
                 check_like_crops(recipe, found.clips)
@@ -102,10 +103,8 @@ def fill_store(
             raise InputError(f"{error} To go on without it, give --skip-bad.") from error
 
 
-def _inherited(old: Store | None, asked: Recipe) -> dict[str, Any]:
+def _inherited(old: Store, asked: Recipe) -> dict[str, Any]:
     """An append prepares frames as the store's were, so that they can be compared."""
-    if old is None:
-        return {}
     recipe = dict(old.record["recipe"])
     if recipe["size"] and asked.size and list(asked.size) != recipe["size"]:
         height, width = recipe["size"]
@@ -126,7 +125,9 @@ def _amended(found: Found, recipe: Recipe, pair_lists: dict[str, Pairs]) -> Foun
         departures.append(f"Video is sampled at {recipe.rate:g} frames a second.")
     if recipe.max_frames != usual.max_frames:
         departures.append(f"Sets are thinned to at most {recipe.max_frames} frames.")
-    if recipe.detector:
+    if recipe.network:
+        departures.append("Faces are found and aligned by YuNet.")
+    elif recipe.detector:
         departures.append("Faces are detected by YuNet.")
     if recipe.crop == "cropped" and found.layout in ("honda", "mobo", "ytc"):
         departures.append("Frames are used whole; the paper detects faces.")

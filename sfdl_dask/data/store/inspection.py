@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sheets import SHEET_FRAMES, check_sheet, draw_sheet
 from sfdl_dask.data.store.contents import Store
 from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.tasks import compute, task
 
-SHEET_SETS, SHEET_FRAMES = 120, 10
-_TILE, _LABEL, _ROWS = 64, 190, 40
+SHEET_SETS = 120
 _CHECKED_BYTES = 64 << 20
 
 
@@ -38,6 +38,11 @@ def describe_store(store: Store) -> dict[str, Any]:
         "pair_lists": {name: len(pairs) for name, pairs in experiment.pair_lists.items()},
         **experiment.attributes(),
         "frames_without_face": {name: n for counts in faceless for name, n in counts.items()},
+        "other_people": {
+            name: n
+            for ingest in record["ingests"]
+            for name, n in ingest.get("other_people", {}).items()
+        },
         "skipped": record["skipped"],
         "ignored": [path for ingest in record["ingests"] for path in ingest["first_ignored"]],
     }
@@ -62,26 +67,13 @@ def check_store(store: Store) -> None:
         raise InputError(f"{damage[0]}{more} Ingest the source again with --overwrite.")
 
 
-def draw_sheet(sets: Sets, path: Path) -> int:
+def draw_store(store: Store, path: Path) -> int:
     """A row of frames for each set, or for an even sample of many. Gives the number of rows."""
-    from PIL import Image, ImageDraw
-
-    if len(sets.sources[0].shape) == 2:
-        raise InputError("This store holds features, not images, so there is nothing to draw.")
-    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise InputError(f"--sheet takes a .png or .jpg file; got {path}.")
-    shown = sets.take(evenly(len(sets), SHEET_SETS))
-    step, columns = _TILE + 2, -(-len(shown) // _ROWS)
-    rows, width = -(-len(shown) // columns), _LABEL + SHEET_FRAMES * step
-    sheet = Image.new("L", (columns * width, rows * step), 255)
-    pen = ImageDraw.Draw(sheet)
-    for i, (name, source) in enumerate(zip(shown.names.tolist(), shown.sources, strict=True)):
-        left, top = i // rows * width, i % rows * step
-        frames = source.read()
-        pen.text((left + 4, top + 16), f"{name[-28:]}\n{len(frames)} frames", fill=0, font_size=12)
-        for j, frame in enumerate(frames[evenly(len(frames), SHEET_FRAMES)]):
-            scale = _TILE / max(frame.shape)
-            size = (max(round(frame.shape[1] * scale), 1), max(round(frame.shape[0] * scale), 1))
-            sheet.paste(Image.fromarray(frame).resize(size), (left + _LABEL + j * step, top))
-    sheet.save(path)
-    return len(shown)
+    check_sheet(path)
+    shown = store.sets.take(evenly(len(store.sets), SHEET_SETS))
+    rows = [
+        (f"{name}\n{size} frames", source.read()[evenly(size, SHEET_FRAMES)])
+        for name, size, source in zip(shown.names, shown.sizes, shown.sources, strict=True)
+    ]
+    draw_sheet(rows, path, like=store.url)
+    return len(rows)

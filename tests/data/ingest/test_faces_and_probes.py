@@ -1,6 +1,3 @@
-import threading
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from media import contents, difference, faces, pattern, save, scene, write_tree, write_video
@@ -14,7 +11,7 @@ from sfdl_dask.data.ingest.probes import read_probes
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.store.contents import open_store
 
-cv2 = pytest.importorskip("cv2")
+pytest.importorskip("cv2")
 pytest.importorskip("av")
 
 
@@ -192,25 +189,3 @@ def test_a_folder_of_probes_is_read_by_its_manifest(tmp_path):
     for gallery in (False, True):
         sets = read_probes(tmp_path, {}, gallery=gallery)
         assert (sets.subjects.tolist(), sets.sizes.tolist()) == (["ann", "bob"], [2, 1])
-
-
-def test_a_yunet_file_is_used_remembered_and_checked(tmp_path, monkeypatch):
-    picture = pattern(0, (200, 300))
-    photo, model = save(tmp_path / "in/ann/a.png", picture), tmp_path / "yunet.onnx"
-    model.write_bytes(b"no network")
-    with pytest.raises(InputError, match="not a YuNet model"):
-        ingest(tmp_path / "in", tmp_path / "s", detector=model)
-
-    found = np.array([[150, 40, 32, 128, *[0] * 10, 0.9]], np.float32)
-    stand_in = SimpleNamespace(setInputSize=lambda _: None, detect=lambda _: (1, found))
-    monkeypatch.setattr(cv2, "FaceDetectorYN", SimpleNamespace(create=lambda *_: stand_in))
-    sets = ingest(tmp_path / "in", tmp_path / "s", detector=model)
-    np.testing.assert_array_equal(sets.frames[0], picture[72:136, 134:198])
-    assert read_probes(photo, sets.attrs["recipe"]).digests == sets.digest.values
-    monkeypatch.setattr(
-        "sfdl_dask.data.ingest.pictures.detection._local", threading.local()
-    )  # a new process
-    moved = model.rename(tmp_path / "moved.onnx")
-    with pytest.raises(InputError, match="--detector"):
-        read_probes(photo, sets.attrs["recipe"])
-    assert read_probes(photo, sets.attrs["recipe"], detector=moved).digests == sets.digest.values

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.data.ingest.pictures.tracking import Point
 from sfdl_dask.data.recipe import Size
+from sfdl_dask.errors import require
+
+Point = tuple[float, float]
 
 
 class Box(NamedTuple):
@@ -30,6 +32,17 @@ class Box(NamedTuple):
         x, y = (x0 + x1) / 2 - 0.26 * dy, (y0 + y1) / 2 + 0.26 * dx
         return cls(x, y, side, side, math.degrees(math.atan2(dy, dx)))
 
+    @property
+    def side(self) -> float:
+        return math.sqrt(self.width * self.height)
+
+    def distance(self, other: "Box") -> float:
+        """From centre to centre, in sides of this box."""
+        return math.hypot(other.x - self.x, other.y - self.y) / self.side
+
+    def zoom(self, other: "Box") -> float:
+        return abs(math.log(other.side / self.side))
+
     def scaled(self, factor: float) -> "Box":
         x, y, width, height = (value * factor for value in self[:4])
         return Box(x, y, width, height, self.angle)
@@ -49,6 +62,37 @@ def cut(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
         return patch
     level = np.asarray(Image.fromarray(patch).rotate(box.angle, Image.Resampling.BILINEAR))
     return level[reach : reach + height, reach : reach + width]
+
+
+def shrunk(pixels: np.ndarray, factor: float) -> np.ndarray:
+    height, width = (max(round(side / factor), 1) for side in pixels.shape[:2])
+    return averaged(pixels, (height, width))
+
+
+def averaged(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """Grey or RGB pixels at another size. `resized` is for stacks of grey ones, without OpenCV."""
+    cv2 = require("cv2", "video")
+    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def warped(pixels: np.ndarray, centre: np.ndarray, axes: np.ndarray, size: Size) -> np.ndarray:
+    """A patch around `centre`, whose steps right and down are the columns of `axes`.
+
+    What lies outside the picture is black.
+    """
+    cv2, middle = require("cv2", "video"), (np.array(size[::-1]) - 1) / 2
+    if (step := int(np.hypot(*axes).min())) > 1:  # or the patch would alias
+        reach = abs(axes) @ (middle + 1)
+        corner = (centre - reach).clip(0).astype(int)
+        width, height = (np.minimum(centre + reach, pixels.shape[1::-1]) - corner).astype(
+            int
+        ) // step
+        if min(width, height) > 0:
+            region = pixels[corner[1] :, corner[0] :][: height * step, : width * step]
+            pixels, axes = averaged(region, (height, width)), axes / step
+            centre = (centre - corner + 0.5) / step - 0.5
+    matrix = np.column_stack([axes, centre - axes @ middle])
+    return cv2.warpAffine(pixels, matrix, size[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
 
 @lru_cache(maxsize=1024)

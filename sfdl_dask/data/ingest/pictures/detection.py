@@ -1,80 +1,109 @@
-"""Finding faces with OpenCV: Viola-Jones, or a YuNet model that the user names."""
+"""The finder of faces that a recipe asks for, and the one that gives grey boxes."""
 
-import hashlib
 import threading
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.data.ingest.pictures.boxes import Box, cut, resized
+from sfdl_dask.data.ingest.pictures.landmarks import LandmarkFinder
+from sfdl_dask.data.ingest.pictures.picture import Face, distinct
+from sfdl_dask.data.networks.files import Network, find_network
+from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable
+from sfdl_dask.data.networks.yunet import candidates
+from sfdl_dask.data.recipe import Recipe, Size
 from sfdl_dask.errors import InputError, require
+from sfdl_dask.runtime.supplies import supplies
 
 # Pictures are searched at these lengths of their shorter side, until one shows a face.
-_SIDES = (240, 720)
+_SIDES, _THOROUGH_SIDE = (240, 720), 1440
 _CASCADE = "haarcascade_frontalface_alt2.xml"
+_LEAST_SCORE = 0.8  # YuNet's
 
-_local = threading.local()  # OpenCV's detectors keep scratch state
-
-
-def model_digest(path: str) -> str:
-    try:
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:32]
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the YuNet model {path}: {error.strerror}. Name it with --detector."
-        ) from error
+_local = threading.local()  # OpenCV's cascades keep scratch state
 
 
-def load_detector(recipe: Recipe) -> Any:
-    loaded, key = vars(_local), f"{recipe.detector} {recipe.detector_digest}"
-    if key not in loaded:
+@dataclass(frozen=True)
+class BoxFinder:
+    """Finds square boxes in grey pixels: with Viola-Jones, or with a YuNet that the user named."""
+
+    yunet: Network | None
+    interval: ClassVar[int] = 1  # frames from search to search: it cannot follow a face
+
+    def search(self, pixels: np.ndarray, thorough: bool) -> list[Face]:
+        """The faces, largest first. A `thorough` search also looks for very small ones."""
         cv2 = require("cv2", "video")
-        cv2.setNumThreads(1)  # Dask supplies the parallelism
-        loaded[key] = _yunet(cv2, recipe.detector, recipe) if recipe.detector else _cascade(cv2)
-    return loaded[key]
+        for side in (*_SIDES, _THOROUGH_SIDE) if thorough else _SIDES:
+            scale = min(side / min(pixels.shape), 1)
+            smaller = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+            boxes = [box.scaled(1 / scale) for box in self._boxes(smaller)]
+            if boxes or scale == 1:
+                break
+        boxes.sort(key=lambda box: (-box.side, box.x, box.y))
+        return [Face(Box(box.x, box.y, box.side, box.side)) for box in boxes]
+
+    def refind(self, pixels: np.ndarray, face: Face) -> None:
+        return None
+
+    def crop(self, pixels: np.ndarray, face: Face, size: Size) -> np.ndarray:
+        return resized([cut(pixels, face.box, size)], size)[0]
+
+    def _boxes(self, pixels: np.ndarray) -> list[Box]:
+        if self.yunet:
+            rows = candidates(self.yunet, pixels, _LEAST_SCORE).tolist()
+            return [face.box for face in distinct([Face(Box(*row[1:5]), row[0]) for row in rows])]
+        found = _cascade().detectMultiScale(pixels, scaleFactor=1.1, minNeighbors=4)
+        return [Box(x + w / 2, y + h / 2, w, h) for x, y, w, h in np.array(found, float).tolist()]
 
 
-def _cascade(cv2: Any) -> Any:
+Finder = BoxFinder | LandmarkFinder
+
+
+def finder_of(recipe: Recipe) -> Finder:
+    require("cv2", "video").setNumThreads(1)  # Dask supplies the parallelism
+    named = _named_yunet(recipe.detector, recipe.detector_digest or "") if recipe.detector else None
+    if recipe.network:
+        return LandmarkFinder(named or Network("yunet", PUBLISHED["yunet"].digest))
+    return BoxFinder(named)
+
+
+def check_finder(recipe: Recipe) -> None:
+    """Fail before any work if faces cannot be found. The workers get the networks from here."""
+    if network := recipe.face_network:
+        network.read()
+    if not (yunet := finder_of(recipe).yunet):
+        _cascade()
+        return
+    yunet.read()
+    try:
+        candidates(yunet, np.zeros((64, 96), np.uint8), _LEAST_SCORE)
+    except InputError:
+        raise
+    except Exception as error:  # ONNX Runtime's and protobuf's errors share no other base
+        raise InputError(f"{yunet.name} is not a YuNet model.") from error
+
+
+def _named_yunet(path: str, digest: str) -> Network:
+    """Recipes hold the first half of the file's SHA-256."""
+    if whole := next((known for known in list(supplies) if known.startswith(digest)), None):
+        return Network(path, whole)
+    try:
+        network = find_network(path)
+    except NetworkUnavailable as error:
+        raise InputError(f"Cannot read the YuNet model {path}. Name it with --detector.") from error
+    if not network.digest.startswith(digest):
+        raise InputError(f"{path} has changed since it prepared the frames. Give --detector.")
+    return network
+
+
+def _cascade() -> Any:
+    cv2 = require("cv2", "video")
     if not hasattr(cv2, "CascadeClassifier"):
         raise InputError(
             f"OpenCV {cv2.__version__} has no Viola-Jones detector. Name a YuNet model with "
             '--detector, or run: pip install "opencv-python-headless<5"'
         )
-    return cv2.CascadeClassifier(cv2.data.haarcascades + _CASCADE)
-
-
-def _yunet(cv2: Any, path: str, recipe: Recipe) -> Any:
-    if model_digest(path) != recipe.detector_digest:
-        raise InputError(f"{path} has changed since it prepared the frames. Give --detector.")
-    try:
-        detector = cv2.FaceDetectorYN.create(path, "", (64, 64), 0.8)
-        detector.detect(np.zeros((64, 64, 3), np.uint8))
-    except cv2.error as error:
-        raise InputError(f"{path} is not a YuNet model that OpenCV can run.") from error
-    return detector
-
-
-def _search(pixels: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """Rows of left, top, width and height."""
-    detector = load_detector(recipe)
-    if not recipe.detector:
-        found = detector.detectMultiScale(pixels, scaleFactor=1.1, minNeighbors=4)
-        return np.array(found, float).reshape(-1, 4)
-    detector.setInputSize(pixels.shape[::-1])
-    found = detector.detect(np.repeat(pixels[:, :, None], 3, axis=2))[1]
-    return np.empty((0, 4)) if found is None else found[:, :4].astype(float)
-
-
-def detect(pixels: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """Square boxes as rows of centre x, centre y, width and height, largest first."""
-    cv2 = require("cv2", "video")
-    for side in _SIDES:
-        scale = min(side / min(pixels.shape), 1)
-        smaller = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        found = _search(smaller, recipe) / scale
-        if len(found) or scale == 1:
-            break
-    x, y = (found[:, :2] + found[:, 2:] / 2).T
-    sides = np.sqrt(found[:, 2] * found[:, 3])
-    return np.stack([x, y, sides, sides], axis=1)[np.lexsort((y, x, -sides))]
+    if not hasattr(_local, "cascade"):
+        _local.cascade = cv2.CascadeClassifier(cv2.data.haarcascades + _CASCADE)
+    return _local.cascade
