@@ -1,4 +1,7 @@
-"""Files that tasks need, by digest. Each goes to a cluster once, instead of with every task."""
+"""Files that tasks need, by keys that hold their digests.
+
+Each goes to a cluster once, instead of with every task.
+"""
 
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -9,6 +12,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 supplies: dict[str, bytes] = {}  # what is put here reaches the workers before the next graph
+received: dict[str, bytes] = {}  # those that a client sent to this process, oldest first
 _delivered: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
 
 
@@ -31,3 +35,4 @@ def deliver_supplies(client: "Client") -> None:
 
 def _receive(content: dict[str, bytes]) -> None:
     supplies.update(content)
+    received.update(content)

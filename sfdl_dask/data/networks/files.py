@@ -9,7 +9,7 @@ from pathlib import Path
 from sfdl_dask.data.networks import hub
 from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable, Published
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.supplies import supplies
+from sfdl_dask.runtime.supplies import received, supplies
 
 _FILE = re.compile(r"(.+\.onnx)((?::[^:/\\]*)*)", re.IGNORECASE | re.DOTALL)
 _LEVELS = re.compile(r"(-?\d+(?:\.\d+)?)\.\.(-?\d+(?:\.\d+)?)")
@@ -82,17 +82,26 @@ def find_network(name: str) -> Network:
         If the file cannot be had.
     """
     _require_libraries()
+    given = split_options(name)[0]
+    path = Path(given).expanduser().absolute()
     if name in PUBLISHED:
-        content = _published_content(PUBLISHED[name])
-    else:
-        given = split_options(name)[0]
-        path = Path(given).expanduser().absolute()
-        if not (content := _content(path)):
-            raise NetworkUnavailable(f"There is no readable network at {path}. Check the path.")
-        name = f"{path}{name.removeprefix(given)}"
-    network = Network(name, hashlib.sha256(content).hexdigest())
+        content = received.get(PUBLISHED[name].digest) or _published_content(PUBLISHED[name])
+    elif not (content := _content(path) or _received_as(given)):
+        raise NetworkUnavailable(f"There is no readable network at {path}. Check the path.")
+    whole_name = name if name in PUBLISHED else f"{path}{name.removeprefix(given)}"
+    network = Network(whole_name, hashlib.sha256(content).hexdigest())
     supplies[network.digest] = content
+    if name not in PUBLISHED:
+        supplies[f"{network.digest} {given}"] = b""
     return network
+
+
+def _received_as(given: str) -> bytes:
+    """A fit inside a task looks for its network again, by a path that only the client may have."""
+    for digest, _, path in (key.partition(" ") for key in reversed(received)):
+        if path == given:
+            return received[digest]
+    return b""
 
 
 def names_a_face_network(name: str) -> bool:

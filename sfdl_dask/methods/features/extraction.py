@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable
 from dataclasses import InitVar, asdict, dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.networks.files import Network, find_network, names_a_face_network
-from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable
+from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable, networks_folder
 from sfdl_dask.data.networks.running import CROP_SIDE
 from sfdl_dask.data.sets import Sets, grey, kind_of
 from sfdl_dask.errors import InputError, unknown
@@ -71,7 +72,7 @@ class Features:
             networks = {name: _network(name, sets.recipe) for name in sought}
             joined = "+".join(networks[name].name if name in networks else name for name in names)
             digests = tuple(network.digest for network in networks.values())
-            aligns = not networks or not _has_unaligned(sets) or _has_yunet()
+            aligns = not networks or not _has_unaligned(sets) or _has_yunet(networks_folder())
             features = cls(joined, shape, digests, aligns, resamples and bool(networks))
         if features.costly and max(features.shape) > LONGEST_SIDE and len(shape) == 2:
             raise InputError(
@@ -227,18 +228,15 @@ def _has_unaligned(sets: Sets) -> bool:
     return not sets.recipe.get("network") and not all(is_aligned(s, {}) for s in sets.frame_shapes)
 
 
-def _has_yunet() -> bool:
+@cache
+def _has_yunet(_folder: Path | None) -> bool:
+    """A hub that hangs is waited for once, and all the fits of a run take one route."""
     try:
         find_network("yunet")
     except NetworkUnavailable as error:
-        _warn_once(f"Crops are resized for the network, but not aligned. {error}")
+        log.warning("Crops are resized for the network, but not aligned. %s", error)
         return False
     return True
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning("%s", message)
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:

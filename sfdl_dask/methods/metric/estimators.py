@@ -1,7 +1,9 @@
 """What the estimators that compare embeddings have in common."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.base import clone
 
 from sfdl_dask.data.networks.files import Network
@@ -48,6 +50,11 @@ class MetricMethod(Method):
         """An unfitted copy that keeps this fit's choices, so that its scores share their scale."""
         copy: Self = clone(self)
         return copy.set_params(choices=self.choices_) if "choices" in vars(self) else copy
+
+    def _scores(self, fused: Callable[..., Any], own: Callable[..., Any], *args: Any) -> np.ndarray:
+        """`own(*args)`, or with a `Metric`, what its method `fused` makes of that."""
+        metric = self._metric
+        return fused(metric, *args, lambda: own(*args)) if metric else own(*args)
 
     def _own_features(self) -> list[Features]:
         """Those of the model that the method learns itself."""

@@ -34,6 +34,7 @@ def with_metric(
     """
     templates = Stage("templates", read_templates, sets, features=features)
     if choices is None:
+        how["params"] |= {"descriptor": how["hand_made"] and how["hand_made"].descriptor}
         chosen = Stage("choices", find_choices, sets, templates, features=features, **how)
     else:
         questions = how.get("questions", choices)
@@ -58,12 +59,12 @@ def find_choices(
     closest: float | None,
     method: str,
     params: dict[str, Any],
-    hand_made: bool,
+    hand_made: Features | None,
 ) -> dict[str, Any]:
     """A choice for each of `questions`.
 
-    The built-in `method` with `params` is the method's own model. It is tried on the frames if its
-    descriptor is `hand_made`, and otherwise on the embeddings.
+    The built-in `method` with `params` is the method's own model. It is tried with the descriptor
+    `hand_made`, or if there is none, on the embeddings.
     """
     chosen, each = trials.sampled(sets), templates.each()
     frames = thinned(sets.take(chosen), most_rows(templates.width))

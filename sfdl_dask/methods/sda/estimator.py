@@ -14,7 +14,7 @@ from sfdl_dask.methods.features.pca import pca_cost, pca_stage, projection_stage
 from sfdl_dask.methods.metric.choosing import POOLINGS
 from sfdl_dask.methods.metric.estimators import Choices, MetricMethod, with_embedding
 from sfdl_dask.methods.metric.fitting import with_metric
-from sfdl_dask.methods.metric.model import UNSEEN
+from sfdl_dask.methods.metric.model import UNSEEN, Metric
 from sfdl_dask.methods.parameters import Descriptor, Pooling
 from sfdl_dask.methods.sda import matching, solvers
 from sfdl_dask.methods.sda.model import assemble
@@ -129,17 +129,11 @@ class SDA(MetricMethod):
         stated = self.shrinkage or self.n_components or self.per_scenario
         if not embeddings or stated or self.solver == "descent":
             return self._maps(sets, features.parts())
-        own = hand_made or embeddings
         params = {field.name: getattr(self, field.name) for field in fields(SDA)}
-        params |= {
-            "descriptor": hand_made and own.descriptor,
-            "shrinkage": _SHRINKAGE,
-            "choices": None,
-        }
         return with_metric(
-            sets, embeddings, self._maps(sets, own.parts()), self.choices,
+            sets, embeddings, self._maps(sets, (hand_made or embeddings).parts()), self.choices,
             questions=[UNSEEN], closest=self.pooling and POOLINGS[self.pooling],
-            method="sda", params=params, hand_made=bool(hand_made),
+            method="sda", params=params | {"shrinkage": _SHRINKAGE}, hand_made=hand_made,
         )  # fmt: skip
 
     def _maps(self, sets: Sets, features: list[Features]) -> Stage:
@@ -220,13 +214,12 @@ class SDA(MetricMethod):
         -------
         ndarray of shape (probes, gallery)
         """
-        gallery, probes = as_sets(gallery), as_sets(probes, scenario=scenario)
+        sets = as_sets(gallery), as_sets(probes, scenario=scenario)
+        return self._scores(Metric.match, self._match, *sets)
 
-        def own() -> np.ndarray:
-            with in_place_if_few(gallery.sizes.sum() + probes.sizes.sum()):
-                return matching.match(self.fitted, gallery, probes)
-
-        return metric.match(gallery, probes, own) if (metric := self._metric) else own()
+    def _match(self, gallery: Sets, probes: Sets) -> np.ndarray:
+        with in_place_if_few(gallery.sizes.sum() + probes.sizes.sum()):
+            return matching.match(self.fitted, gallery, probes)
 
 
 def _count_paired(sets: Sets, kind: str | None) -> int:

@@ -1,7 +1,7 @@
 """The `SFDL` estimator: its parameters, the stages that they configure, and what it answers."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, Literal, Self
 
@@ -10,14 +10,17 @@ from scipy.sparse import csr_array
 from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import Sets, as_sets
 from sfdl_dask.data.views import thinned
-from sfdl_dask.errors import InputError, unknown
+from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.ragged import starts_of
-from sfdl_dask.methods.base import Fitted, Identifier, also_named
+from sfdl_dask.methods.base import Fitted, also_named
+from sfdl_dask.methods.enrolling import Enroller
 from sfdl_dask.methods.features.extraction import Features, features_of
 from sfdl_dask.methods.lasso import sparse_code
+from sfdl_dask.methods.metric.estimators import Choices, MetricMethod, with_embedding
+from sfdl_dask.methods.metric.fitting import with_metric
+from sfdl_dask.methods.metric.model import TRAINED, UNSEEN, Metric
 from sfdl_dask.methods.parameters import Descriptor, Seed, configured, paired, seed_of
 from sfdl_dask.methods.sfdl import exemplars, whitening
 from sfdl_dask.methods.sfdl.blocks import class_blocks
@@ -55,11 +58,12 @@ _PAPER: dict[str, Any] = {
     **_EQUATION_7,
 }
 _MODELS: tuple[type[Model], ...] = MarginModel, PaperModel, WhitenedPaperModel
+_DESCRIPTOR, _WHITENING = "rich-texture", 10.0
 _COLLAPSED = 0.1  # W's effective rank, as a share of its rows
 
 
 @dataclass(repr=False, eq=False)
-class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
+class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None):
     """A projection W and a dictionary D_p for each subject, learned together.
 
     By default, frames get a light-invariant descriptor, W starts by whitening each subject's own
@@ -86,14 +90,16 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
         where both default to 5.
     max_iter, tol : int, float
         Stop after `max_iter` iterations, or once one changes J by less than the share `tol`.
-    descriptor : str or callable
-        What turns a frame into a row of X (docs/descriptors.md).
+    descriptor : str or callable, optional
+        What turns a frame into a row of X (docs/descriptors.md). By default, the network that the
+        store was made with, or else "rich-texture".
     frame_size : (height, width), optional
         The size that frames are resampled to. By default, that of most training frames.
     frames_per_set : int or None
         Use at most so many evenly spaced frames of each set.
-    whitening : float
-        How strongly W starts by whitening each subject's own variation. 0 is not at all.
+    whitening : float, optional
+        How strongly W starts by whitening each subject's own variation; 0 is not at all. By default
+        10, and for embeddings the fit chooses how much to learn (docs/networks.md).
     joint : bool
         False keeps W fixed while the dictionaries learn: the paper's IFDL.
     structured : bool
@@ -104,6 +110,8 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
         The frames in a task. By default it follows from the data, and never from the workers.
     random_state : int, RandomState or None
         The seed of `init="random"`.
+    choices : dict, optional
+        The `choices_` of an earlier fit on embeddings, to be taken and not made again.
 
     Attributes
     ----------
@@ -133,15 +141,16 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
     n_other_neighbors: Whole | None = None
     max_iter: Whole = 10
     tol: Number = 1e-4
-    descriptor: Descriptor = "rich-texture"
+    descriptor: Descriptor = None
     frame_size: Size | None = None
     frames_per_set: Count | None = 48
-    whitening: Number = 10.0
+    whitening: Number | None = None
     joint: Flag = True
     structured: Flag = True
     init: Literal["svd", "random"] = "svd"
     block_size: Count | None = None
     random_state: Seed = 0
+    choices: Choices = None
 
     name = "sfdl"
 
@@ -176,12 +185,26 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
     @property
     def _embeds(self) -> bool:
         """Whether the solver sees whitened, centred frames. The paper's W acts on raw ones."""
-        return self.objective == "margin" or bool(self.whitening)
+        return self.objective == "margin" or self.whitening != 0
 
     def stages(self, sets: Sets) -> Stage:
-        """Frames in blocks; their whitening, unless as in the paper; and the objective's solver."""
+        """W and the dictionaries and, for embeddings, the choice of how much they count."""
         sets = self._thinned(sets)
-        features, k, strength = features_of(self, sets), self.n_components, self.whitening
+        features = features_of(self, sets, _DESCRIPTOR)
+        embeddings, hand_made = features.by_kind()
+        if not embeddings or self.whitening is not None or self.objective == "paper":
+            return self._dictionary_stages(sets, features)
+        params = {field.name: getattr(self, field.name) for field in fields(SFDL)}
+        params |= {"whitening": _WHITENING, "random_state": self._seed()}
+        return with_metric(
+            sets, embeddings, self._dictionary_stages(sets, hand_made or embeddings), self.choices,
+            questions=[UNSEEN, TRAINED], closest=None,
+            method="sfdl", params=params, hand_made=hand_made,
+        )  # fmt: skip
+
+    def _dictionary_stages(self, sets: Sets, features: Features) -> Stage:
+        """Frames in blocks; their whitening, unless as in the paper; and the objective's solver."""
+        k, strength = self.n_components, _WHITENING if self.whitening is None else self.whitening
         size = self.block_size or (whitening.block_size_for(sets) if self._embeds else None)
         frames = Stage("frames", class_blocks, sets, features=features, block_size=size)
         if not self._embeds:
@@ -235,9 +258,9 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
     def cost(self, sets: Sets) -> Cost:
         sets = self._thinned(sets)
         predict = predict_embedded_cost if self._embeds else predict_cost
-        return predict(
-            sets, features_of(self, sets), self.n_atoms, self.n_components, self.max_iter
-        )
+        features = features_of(self, sets, _DESCRIPTOR)
+        cost = predict(sets, features, self.n_atoms, self.n_components, self.max_iter)
+        return with_embedding(cost, sets, features)
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         model = super().adopt(fitted, sets).model_
@@ -317,7 +340,7 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
         """The share of each set's energy that each subject's atoms capture.
 
         In the paper's configuration, about each subject's share of the votes (Eq. 16), with ties
-        broken by residuals.
+        broken by residuals. On embeddings, this and the other scores are fused with the cosine.
 
         Parameters
         ----------
@@ -328,7 +351,7 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
         -------
         ndarray of shape (probes, subjects)
         """
-        return self.model_.scores(self._thinned(probes))
+        return self._scores(Metric.decision_function, self.model_.scores, self._thinned(probes))
 
     def signatures(self, sets: Any) -> np.ndarray:
         """Each set's votes for the trained subjects.
@@ -362,7 +385,7 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
         ndarray of shape (n,)
         """
         used, pairs = paired(as_sets(sets), pairs)
-        return self.model_.score_pairs(self._thinned(used), pairs)
+        return self._scores(Metric.score_pairs, self.model_.score_pairs, self._thinned(used), pairs)
 
     def match(self, gallery: Any, probes: Any) -> np.ndarray:
         """The score that `score_pairs` would give each probe with each gallery set.
@@ -376,58 +399,20 @@ class SFDL(TransformerMixin, Identifier, auto_wrap_output_keys=None):
         -------
         ndarray of shape (probes, gallery)
         """
-        return self.model_.match(self._thinned(gallery), self._thinned(probes))
+        sets = self._thinned(gallery), self._thinned(probes)
+        return self._scores(Metric.match, self.model_.match, *sets)
 
-    def enroll(self, sets: Any, labels: Any = None) -> Self:
-        """Add people, or more sets of known people, with W fixed. docs/gallery.md has the rules.
+    def _enrolled(self, sets: Sets) -> Fitted:
+        new = self._thinned(sets)
+        fitted = enrolled(self.model_, self.classes_, new, self.n_atoms).saved()
+        return fitted | (self._metric.enrolled(self.classes_, new).saved() if self._metric else {})
 
-        Parameters
-        ----------
-        sets : Dataset, path or sequence of arrays
-            The new sets.
-        labels : array-like, optional
-            Each set's subject, in place of a store's own.
-
-        Returns
-        -------
-        self
-        """
-        model, new = self.model_, self._thinned(as_sets(sets, labels).labelled())
-        new = replace(new, subjects=self._as_labels(new.subjects))
-        changed = enrolled(model, self.classes_, new, self.n_atoms)
-        return self._become(changed, np.union1d(self.classes_, new.subjects))
-
-    def forget(self, subject: Any) -> Self:
-        """Remove all that is this person's alone. W keeps what it learned from them.
-
-        Parameters
-        ----------
-        subject : str or int
-            One of `classes_`.
-
-        Returns
-        -------
-        self
-        """
+    def _without(self, position: int) -> Fitted:
         people = self.model_.people(self.classes_)
-        [known] = spelt_as([subject], people)
-        if people.pop(known, None) is None:
-            raise unknown("subject", subject, map(str, people))
-        if not people:
-            raise InputError(f"{subject} is the model's last subject. Delete the model instead.")
-        return self._become(self.model_.with_people(people), self.classes_[self.classes_ != known])
+        del people[self.classes_.tolist()[position]]
+        fitted = self.model_.with_people(people).saved()
+        return fitted | (self._metric.without(position).saved() if self._metric else {})
 
-    def _as_labels(self, subjects: np.ndarray) -> np.ndarray:
-        """Labels of the kind that the model was trained with; folders give numbers as text."""
-        known = self.classes_.tolist()
-        names = np.array(list(map(str, spelt_as(subjects.tolist(), known))))
-        try:
-            return names if isinstance(known[0], str) else names.astype(self.classes_.dtype)
-        except (ValueError, OverflowError) as error:
-            raise InputError(f"This model's labels are {self.classes_.dtype}: {error}.") from error
-
-    def _become(self, model: Model, classes: np.ndarray) -> Self:
-        self.fitted_, self.classes_ = model.saved(), classes
-        by_votes = isinstance(model, PaperModel)
-        self.calibration_ = self.calibration_.with_other_people(pairs_change=by_votes)
-        return self
+    @property
+    def _pairs_depend_on_people(self) -> bool:
+        return isinstance(self.model_, PaperModel)  # it scores pairs by their votes
