@@ -8,7 +8,8 @@ from sfdl_dask.data.networks.running import CROP_SIDE, LANDMARKS
 from sfdl_dask.data.networks.yunet import candidates
 
 _SEARCHED, _MARGIN = 64, 32  # a crop's side as YuNet sees it, and the black around it
-_LEAST_SCORE = 0.1  # the crop is known to be a face, so any sign of it is better than none
+_MIRRORED = [1, 0, 2, 4, 3]
+_LEAST_SCORE = 0.02  # the crop is known to be a face, so any sign of it is better than none
 
 
 def similarity(landmarks: np.ndarray) -> tuple[complex, complex]:
@@ -46,6 +47,12 @@ def _landmarks(crop: np.ndarray, yunet: Network) -> np.ndarray | None:
     size = np.maximum(np.rint(scale * np.array(crop.shape[1::-1])), 1).astype(int)
     corner, canvas = (side - size) // 2, Image.new("RGB", (side, side))
     canvas.paste(Image.fromarray(crop).resize(tuple(size), Image.Resampling.BILINEAR), (*corner,))
-    if not len(found := candidates(yunet, np.asarray(canvas), _LEAST_SCORE)):
+    pixels = np.asarray(canvas)
+    seen, mirrored = (candidates(yunet, view, _LEAST_SCORE) for view in (pixels, pixels[:, ::-1]))
+    if not len(scores := np.append(seen[:, 0], mirrored[:, 0])):
         return None
-    return (found[found[:, 0].argmax(), 5:].reshape(5, 2) - corner + 0.5) / scale - 0.5
+    reflected = mirrored[:, 5:].reshape(-1, 5, 2)[:, _MIRRORED] * [-1, 1] + [side - 1, 0]
+    found = np.concatenate([seen[:, 5:].reshape(-1, 5, 2), reflected])
+    # Every sighting of the face counts by its confidence, which steadies those of poor frames.
+    alike = np.abs(found - found[scores.argmax()]).mean(axis=(1, 2)) < _SEARCHED / 6
+    return (np.average(found, 0, alike * scores**4) - corner + 0.5) / scale - 0.5

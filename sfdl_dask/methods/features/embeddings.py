@@ -23,7 +23,7 @@ from sfdl_dask.methods.features.cache import Cache, cache_setting
 from sfdl_dask.runtime.storage import array_digest, digest
 
 SECONDS_A_FRAME = 0.012
-_VERSION = 1  # raise it when the arithmetic changes
+_VERSION = 2  # raise it when the arithmetic changes
 _MOST_REMEMBERED, _AT_ONCE = 100_000, 48
 
 _remembered: dict[tuple[str, str], np.ndarray] = {}

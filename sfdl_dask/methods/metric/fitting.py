@@ -1,6 +1,7 @@
 """The stages that put a comparison of embeddings beside a method's own model."""
 
 from collections.abc import Mapping
+from contextvars import Context
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from sfdl_dask.data.sets import InMemory, Sets
 from sfdl_dask.data.views import thinned
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods.base import Fitted
+from sfdl_dask.methods.base import Fitted, Method
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.metric import trials
 from sfdl_dask.methods.metric.choosing import Choice, choose
@@ -19,7 +20,7 @@ from sfdl_dask.methods.metric.templates import Templates, most_rows, read_templa
 from sfdl_dask.methods.registry import build
 from sfdl_dask.methods.stages import Stage
 from sfdl_dask.runtime.storage import digest
-from sfdl_dask.runtime.tasks import compute, task
+from sfdl_dask.runtime.tasks import compute, inline, task
 
 _TRIALS = {UNSEEN: trials.unseen_trials, TRAINED: trials.trained_trials}
 _FEWEST_PEOPLE = 6  # fewer teach nothing that a network does not know
@@ -93,12 +94,17 @@ def find_choices(
 def _own_scores(trial: trials.Trial, method: str, params: dict[str, Any]) -> np.ndarray | None:
     model: Any = build(method, params=params)
     try:
-        model.fit(trial.train)
+        Context().run(_fit_here, model, trial.train)  # with no progress reports or checkpoints
     except InputError:  # this part of the training sets is too little for it
         return None
     if trial.gallery is None:
         return model.decision_function(trial.probes)
     return model.match(trial.gallery, trial.probes)
+
+
+def _fit_here(model: Method, sets: Sets) -> None:
+    with inline():
+        model.fit(sets)
 
 
 def _finish(

@@ -59,7 +59,7 @@ _PAPER: dict[str, Any] = {
 }
 _MODELS: tuple[type[Model], ...] = MarginModel, PaperModel, WhitenedPaperModel
 _DESCRIPTOR, _WHITENING = "rich-texture", 10.0
-_COLLAPSED = 0.1  # W's effective rank, as a share of its rows
+_COLLAPSED = 0.25  # W's effective rank, as a share of its rows
 
 
 @dataclass(repr=False, eq=False)
@@ -267,8 +267,8 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
         rank, k = model.effective_rank, len(model.projection)
         if rank is not None and rank - 1 < _COLLAPSED * (k - 1):
             message = (
-                f"W has collapsed: its {k} rows have an effective rank of {rank:.1f}, so answers "
-                "may be no better than chance. Raise reconstruction_weight, or lower code_sparsity."
+                f"W has collapsed: its {k} rows have an effective rank of {rank:.1f}, so "
+                "accuracy suffers. Raise reconstruction_weight, or lower code_sparsity."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self

@@ -79,7 +79,7 @@ def test_regions_are_whitened_and_evened_before_w():
 
 def test_unseen_people_are_matched_in_the_dimensions_that_w_drops():
     sets, labels = people(subjects=45, sets=2, frames=4, width=300)
-    model = SFDL(n_components=4).fit(sets[:10], labels[:10])
+    model = SFDL(n_components=4, whitening=10).fit(sets[:10], labels[:10])
     scores = model.match(sets[10::2], sets[11::2])
     means = np.array([unit(own).mean(axis=0) for own in sets[10:]]) - model.fitted["mean"]
     wide = unit(means - means @ model.fitted["nuisance"].T @ model.fitted["nuisance"])
@@ -126,7 +126,7 @@ def test_training_lowers_the_reported_objective_and_moves_w_and_d():
 
 def test_scores_follow_their_formulas_after_saving(tmp_path):
     sets, labels = people()
-    SFDL(max_iter=2).fit(sets, labels).save(tmp_path / "model")
+    SFDL(max_iter=2, whitening=10).fit(sets, labels).save(tmp_path / "model")
     model, probes = load_model(tmp_path / "model"), [sets[0][:1], sets[4], sets[9][:5]]
     rows = [embedded(model, frames) for frames in probes]
     flat = [linalg.fractional_matrix_power(own @ own.T, -0.25) @ own for own in rows]
@@ -172,11 +172,11 @@ def test_long_sets_are_thinned_to_the_same_frames_in_fitting_and_scoring():
 
 def test_a_resumed_fit_takes_only_the_missing_steps_to_the_same_model(tmp_path, monkeypatch):
     data, steps, step = people(), [], margin.step
-    whole = SFDL(max_iter=7, tol=0).fit(*data)
+    whole = SFDL(max_iter=7, tol=0, whitening=10).fit(*data)
     with checkpointing(tmp_path):
-        SFDL(max_iter=4, tol=0).fit(*data)
+        SFDL(max_iter=4, tol=0, whitening=10).fit(*data)
         monkeypatch.setattr(margin, "step", lambda *args: steps.append(1) or step(*args))
-        resumed = SFDL(max_iter=7, tol=0).fit(*data)
+        resumed = SFDL(max_iter=7, tol=0, whitening=10).fit(*data)
     assert len(steps) == 3
     for name, value in whole.fitted.items():
         np.testing.assert_array_equal(resumed.fitted[name], value)
