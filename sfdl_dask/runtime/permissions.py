@@ -29,6 +29,8 @@ class Access:
             status = path.stat()
         except (FileNotFoundError, NotADirectoryError):
             return cls()
+        except PermissionError:
+            return cls(_OWNER)
         may_enter = 0 if S_ISDIR(status.st_mode) else (status.st_mode & S_IRGRP) >> 2
         return cls((status.st_mode | may_enter | _OWNER) & cls.mode, status.st_gid)
 

@@ -1,4 +1,8 @@
-"""A store's frame arrays: one writer each, and uncompressed, so that a set is a byte range."""
+"""A store's frame arrays: one writer each, and uncompressed, so that a set is a byte range.
+
+The zarr library reads a whole chunk for one set, and with chunks as small as sets it is slower at
+everything else (benchmarks/chunks.py). It would also leave the files open to other users.
+"""
 
 import json
 import math
@@ -42,10 +46,7 @@ def _chunk_key(path: str, chunk: int, frame_shape: Sequence[int]) -> str:
 
 
 def write_part(store: str, path: str, frames: np.ndarray) -> dict[str, Any]:
-    """Write one frame array, and return its entry for the commit record.
-
-    The zarr library would take as long over one array as decoding hundreds of small images does.
-    """
+    """Write one frame array, and return its entry for the commit record."""
     chunk_frames = math.ceil(len(frames) / math.ceil(frames.nbytes / CHUNK_BYTES))
     for chunk, start in enumerate(range(0, len(frames), chunk_frames)):
         content = frames[start : start + chunk_frames].tobytes()

@@ -148,7 +148,7 @@ class ResultsFolder:
         contents = self._fs.cat_ranges(paths, unbounded, unbounded) if paths else []
         records = {}
         for name, content in zip(names, contents, strict=True):
-            with suppress(FileNotFoundError, ValueError):
+            with suppress(FileNotFoundError, NotADirectoryError, ValueError):
                 if isinstance(content, Exception):
                     raise content
                 if is_valid(record := json.loads(content, object_hook=_names_held_once)):

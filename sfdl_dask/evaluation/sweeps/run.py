@@ -17,7 +17,7 @@ from sfdl_dask.evaluation.sweeps.cells import Cell
 from sfdl_dask.evaluation.sweeps.executor import Executor, Result
 from sfdl_dask.evaluation.sweeps.plan import Plan
 from sfdl_dask.runtime.progress import report
-from sfdl_dask.runtime.storage import Location, digest, locate
+from sfdl_dask.runtime.storage import Location, check_writable, digest, locate
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "dask")
 
@@ -41,7 +41,8 @@ def run(
     """
     saved = as_saved({"started": _now(), "groups": plan.groups})
     groups, folder = saved["groups"], None if results is None else ResultsFolder(results)
-    checkpoints = None if checkpoint is None else locate(checkpoint)
+    if checkpoints := None if checkpoint is None else locate(checkpoint):
+        check_writable(checkpoints)
     if folder:
         stores = sorted({group["store_url"] for group in groups})
         folder.save_plan(digest(plan.source, stores) if plan.source else digest(groups), saved)
