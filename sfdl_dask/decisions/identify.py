@@ -1,7 +1,4 @@
-"""Ranked candidates for each probe, and whether the first is a match or merely the nearest.
-
-`evaluation.open_set` calibrates the thresholds. A score is accepted when it is above its threshold.
-"""
+"""Ranked candidates for each probe, and whether the first is a match or merely the nearest."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,93 +6,173 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sfdl_dask.data.sets import Sets, as_sets
-from sfdl_dask.errors import InputError
-from sfdl_dask.methods.parameters import whole
+from sfdl_dask.data.views import evenly
+from sfdl_dask.decisions import thresholds
+from sfdl_dask.decisions.footage import appraise
+from sfdl_dask.decisions.scores import Subjects
+from sfdl_dask.decisions.thresholds import RIVALS
+from sfdl_dask.methods.calibration import SteppedThresholds, Thresholds
+from sfdl_dask.validation import Count, checked
 
-TAIL = 30  # the highest impostor scores, from which rarer ones are extrapolated
+NO_THRESHOLD = "The model has no threshold, so even a stranger gets a name. Train with --far RATE."
+_MOST_STAND_INS = 1000  # of a gallery's sets, which act as strangers to the rest
 
 
 class Candidate(NamedTuple):
+    """A subject, and how close a probe is to them."""
+
     subject: Any
     score: float
 
 
 @dataclass(frozen=True)
 class Identity:
-    """`accepted` and `threshold` are None for a model without a threshold."""
+    """Who a probe shows.
+
+    Attributes
+    ----------
+    probe : str
+        The probe's name.
+    candidates : list of Candidate
+        The nearest subjects, nearest first. It is empty if no face was found.
+    accepted : bool or None
+        Whether the nearest is a match. None means that there is no decision.
+    threshold : float or None
+        What this probe's score had to exceed.
+    reason : str or None
+        Why there is no decision.
+    """
 
     probe: str
-    candidates: list[Candidate]  # nearest first
-    accepted: bool | None
-    threshold: float | None
+    candidates: list[Candidate]
+    accepted: bool | None = None
+    threshold: float | None = None
+    reason: str | None = None
 
     @property
     def subject(self) -> Any:
-        """The nearest subject. It is a match only if `accepted`."""
-        return self.candidates[0].subject
+        """The nearest subject, if there is a face. It is a match only if `accepted`."""
+        return self.candidates[0].subject if self.candidates else None
 
     @property
-    def score(self) -> float:
-        return self.candidates[0].score
+    def score(self) -> float | None:
+        """The nearest subject's score."""
+        return self.candidates[0].score if self.candidates else None
 
 
-def _gallery_threshold(highest: np.ndarray, count: int, rate: float) -> float:
-    """The score that a share `rate` of impostor pairs exceed, given the highest of `count`.
+class Identifying:
+    """`identify` with its model and gallery prepared once. Call it with each batch of probes.
 
-    Past what was seen, the tail is taken as exponential. Bounded scores fall off faster.
+    It can be pickled, and no probe's answer depends on the others.
     """
-    if place := int(rate * (count + 1) + 1e-9):
-        return float(highest[min(place, len(highest)) - 1])
-    tail = highest[: max(2, min(TAIL, count // 2))]
-    scale = (tail[:-1] - tail[-1]).mean()
-    return float(max(highest[0], tail[-1] + scale * np.log(len(tail) / (count + 1) / rate)))
 
+    def __init__(self, model: Any, gallery: Sets | None = None) -> None:
+        self.model, self.subjects = model, Subjects(model, gallery)
+        self.known, self.standing = model.calibration_.open_set, None
+        gallery, count = self.subjects.gallery, len(self.subjects.names)
+        self.subjects.points  # noqa: B018 (computed before any copy is made)
+        if gallery is None or not isinstance(self.known, Thresholds):
+            return
+        if count > RIVALS + 1:
+            self.standing = self._standing(gallery, self.known.far)
+        else:
+            lengths, doubts = appraise(self.known.footage, gallery)
+            own = np.split(np.arange(len(gallery)), self.subjects.starts[1:])
+            self.lengths = np.array([lengths[sets].max() for sets in own])
+            self.doubts = np.array(
+                [None if None in doubts[sets] else doubts[sets[0]] for sets in own]
+            )
 
-def thresholds(model: Any, sizes: np.ndarray, gallery_size: int | None = None) -> np.ndarray | None:
-    """The threshold for probes of these numbers of frames, or None if the model has none.
+    def _standing(self, gallery: Sets, far: float) -> float:
+        """Each of the gallery's people is a stranger to the others, in the gallery's own footage."""
+        people = evenly(len(self.subjects.names), _MOST_STAND_INS)
+        positions, scores = self.subjects.nearest(gallery[self.subjects.starts[people]], RIVALS + 2)
+        others = np.argsort(positions == people[:, None], axis=1, kind="stable")[:, :-1]
+        return thresholds.standing_at(far, np.take_along_axis(scores, others, 1))
 
-    Against a gallery, each of its sets gets an equal share of the false accept rate.
-    """
-    if not (calibration := model.calibration_.open_set):
-        return None
-    if gallery_size is None:
-        by_level = calibration.thresholds
-    elif pairs := calibration.pairs:
-        rate = calibration.far / gallery_size
-        by_level = [_gallery_threshold(row, pairs, rate) for row in calibration.impostor_scores]
-    else:
-        by_level = None
-    if by_level is None:
-        return None
-    return np.array(by_level)[np.searchsorted(calibration.frames, sizes, side="right") - 1]
+    def __call__(self, probes: Any, top: int = 1) -> list[Identity]:
+        probes = as_sets(probes)
+        needed = 1 if self.standing is None else RIVALS + 1
+        positions, scores = self.subjects.nearest(probes, max(top, needed))
+        limits, reasons = self._thresholds(probes, positions[:, 0], scores)
+        names, found = self.subjects.names[positions[:, :top]].tolist(), []
+        for probe, subjects, row, limit, reason in zip(
+            probes.names.tolist(),
+            names,
+            scores[:, :top].tolist(),
+            limits.tolist(),
+            reasons,
+            strict=True,
+        ):
+            decision = (None, None, reason) if reason else (row[0] > limit, limit)
+            found.append(Identity(str(probe), list(map(Candidate, subjects, row)), *decision))
+        return found
 
-
-def subject_scores(model: Any, probes: Sets, gallery: Sets | None) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted subjects, trained or in the gallery, and the scores (probes, subjects)."""
-    if gallery is None:
-        if not hasattr(model, "decision_function"):
-            raise InputError(f"The method {model.name} matches against stills. Give a gallery.")
-        return model.classes_, model.decision_function(probes)
-    if not hasattr(model, "match"):
-        raise InputError(f"The method {model.name} knows its own subjects only, and no gallery.")
-    order = np.argsort(gallery.labelled().subjects, kind="stable")
-    subjects, starts = np.unique(gallery.subjects[order], return_index=True)
-    return subjects, np.maximum.reduceat(model.match(gallery, probes)[:, order], starts, axis=1)
+    def _thresholds(
+        self, probes: Sets, nearest: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each probe's threshold, and why it does not hold, or else None."""
+        known, gallery, count = self.known, self.subjects.gallery, len(probes)
+        limits, reasons = None, np.full(count, None)
+        if isinstance(known, SteppedThresholds):
+            limits = thresholds.stepped(known, probes.sizes, gallery and len(gallery))
+        elif known is None:
+            stock = getattr(self.model, "stock_threshold_", None)
+            limits = None if stock is None else np.full(count, stock)
+        elif self.standing is not None:
+            limits = thresholds.standing_thresholds(scores, self.standing)
+            if known.footage.conditions is not None:
+                reasons = appraise(known.footage, probes)[1]
+        elif gallery is None and known.named:
+            lengths, reasons = appraise(known.footage, probes)
+            limits = thresholds.look_up(
+                known.named, len(self.subjects.names) / known.subjects, lengths
+            )
+        elif gallery is not None and known.matched:
+            lengths, reasons = appraise(known.footage, probes)
+            limits = thresholds.look_up(known.matched, len(gallery), lengths, self.lengths[nearest])
+            for i, doubt in enumerate(self.doubts[nearest]):
+                reasons[i] = reasons[i] or (doubt and f"About its nearest in the gallery: {doubt}")
+        if limits is None:
+            return np.zeros(count), np.full(count, NO_THRESHOLD, object)
+        if isinstance(known, Thresholds) and known.floor is not None:
+            limits = np.maximum(limits, known.floor)
+        return limits, reasons
 
 
 def identify(
     model: Any, probes: Any, *, gallery: Any = None, labels: Any = None, top: int = 1
 ) -> list[Identity]:
-    """The `top` nearest subjects of each probe: trained ones, or those of a labelled `gallery`."""
-    top, probes = whole("top", top), as_sets(probes)
-    gallery = None if gallery is None else as_sets(gallery, labels)
-    subjects, scores = subject_scores(model, probes, gallery)
-    limits = thresholds(model, probes.sizes, None if gallery is None else len(gallery))
-    found = []
-    for i, row in enumerate(scores):
-        order = np.argsort(-row, kind="stable")[:top]
-        candidates = list(map(Candidate, subjects[order].tolist(), row[order].tolist()))
-        limit = None if limits is None else float(limits[i])
-        accepted = None if limit is None else candidates[0].score > limit
-        found.append(Identity(str(probes.names[i]), candidates, accepted, limit))
-    return found
+    """Name each probe's nearest subjects, and decide whether the first is a match.
+
+    Parameters
+    ----------
+    model : Method
+        A fitted estimator. `calibrate_open_set` gives it thresholds.
+    probes : Dataset, path or sequence of arrays
+        The sets to name.
+    gallery : Dataset, path or sequence of arrays, optional
+        Sets of people to choose among, in place of the trained ones.
+    labels : array-like, optional
+        The subject of each gallery set, in place of a store's own.
+    top : int
+        How many candidates to give.
+
+    Returns
+    -------
+    list of Identity
+        One for each probe, with `probe`, `subject`, `score`, `candidates`, `accepted`,
+        `threshold` and `reason`. Where `accepted` is None, `reason` says why there is no decision.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sfdl_dask import SFDL, identify
+    >>> rng = np.random.default_rng(0)
+    >>> faces = rng.normal(size=(3, 1, 16)) + 0.1 * rng.normal(size=(3, 8, 16))
+    >>> model = SFDL().fit(faces[:, :6], ["ada", "ben", "cy"])
+    >>> [found.subject for found in identify(model, faces[:, 6:])]
+    ['ada', 'ben', 'cy']
+    """
+    top, probes = checked(Count, top, "top"), as_sets(probes)
+    return Identifying(model, None if gallery is None else as_sets(gallery, labels))(probes, top)

@@ -1,6 +1,5 @@
 """One threshold from a protocol's list of pairs, and SILD, which is learned from such a list."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import scipy.linalg
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.decisions.scores import finite
+from sfdl_dask.decisions.thresholds import check_rate
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.calibration import FixedThreshold, Sild
 from sfdl_dask.runtime.threads import one_blas_thread
@@ -31,7 +31,7 @@ def fit_sild(signatures: np.ndarray, pairs: np.ndarray, same: np.ndarray) -> Sil
         ridge = SHRINKAGE * (np.trace(within) or 1.0) / len(within) * np.eye(len(within))
         ratios, directions = scipy.linalg.eigh(between + ridge, within + ridge)
     kept = max(int(np.sum(ratios > 1 + 1e-9)), 2)
-    return Sild(points[np.unique(pairs)].mean(axis=0), directions[:, -kept:])
+    return Sild(mean=points[np.unique(pairs)].mean(axis=0), projection=directions[:, -kept:])
 
 
 def sild_scores(metric: Sild, signatures: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -73,21 +73,14 @@ def balanced_threshold(scores: np.ndarray, same: np.ndarray) -> float:
     return float(levels[best : best + 2].mean())
 
 
-def pairs_needed(far: float) -> int:
-    """The fewest impostor scores from which a false accept rate can be promised."""
-    if not 0 < far < 1:
-        raise InputError(f"The false accept rate must lie between 0 and 1; got {far}.")
-    return int(np.ceil(1 / far - 1e-9)) - 1
+def check_pairs(count: int, far: float) -> None:
+    """Refuse a rate that so many pairs of different people are too few to measure."""
+    check_rate(far, 1 / (count + 1), f"{count:,} pairs of different people")
 
 
 def threshold_at_far(impostor_scores: np.ndarray, far: float) -> float:
     """The lowest threshold that one more impostor exceeds with probability `far` at most."""
-    count = len(impostor_scores)
-    if count < max(1, pairs_needed(far)):
-        raise InputError(
-            f"A false accept rate of {far:g} needs {pairs_needed(far)} impostor scores or more; "
-            f"there are {count}. Ask for a higher rate, or add people."
-        )
+    check_pairs(count := len(impostor_scores), far)
     place = int(np.clip(far * (count + 1) + 1e-9, 1, count))
     return float(np.sort(impostor_scores)[-place])
 
@@ -113,5 +106,7 @@ def calibrate_on_pairs(
     level = (
         balanced_threshold(scores, same) if far is None else threshold_at_far(scores[~same], far)
     )
-    found = FixedThreshold(level, far, len(pairs))
-    model.calibration_ = replace(model.calibration_, verification=found, sild=metric)
+    found = FixedThreshold(threshold=level, far=far, pairs=len(pairs))
+    model.calibration_ = model.calibration_.model_copy(
+        update={"verification": found, "sild": metric}
+    )

@@ -1,21 +1,57 @@
 """What a model carries about its thresholds. `sfdl_dask.decisions` measures and applies it."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from sfdl_dask.validation import Table, checked
 
-@dataclass(frozen=True, eq=False)
-class Sild:
-    """A metric for sets' signatures: the cosine after centring and projecting."""
+_ARRAYS_OF_FORMAT_1 = {
+    "impostor_scores": "open_set.impostor_scores",
+    "sild_mean": "sild.mean",
+    "sild_projection": "sild.projection",
+}
 
-    mean: np.ndarray
-    projection: np.ndarray
+
+class Footage(Table):
+    """What the calibrating frames were like, with nothing that tells their people apart.
+
+    Frames nearer than `spacing` repeat each other. The rest is for descriptors that see the room:
+    a probe must lie within `reach` of one of the `conditions`, and agree with `outline` by `least`.
+    """
+
+    spacing: float
+    conditions: np.ndarray | None = None
+    reach: float = 0
+    outline: np.ndarray | None = None
+    least: float = 0
 
 
-@dataclass(frozen=True)
-class FixedThreshold:
+class Grid(Table):
+    """`thresholds[k, i, j]` holds for the rate far / 2**k, between sets of `lengths` i and j."""
+
+    lengths: np.ndarray
+    thresholds: np.ndarray
+
+
+class Thresholds(Table):
+    """Thresholds that follow the sets' lengths and the number of people to choose among.
+
+    They were measured on so many `strangers`: `named` against models that knew `subjects` people,
+    and `matched` against each other. None is below `floor`. `lasting` ones outlive enrolment.
+    """
+
+    far: float
+    strangers: int
+    subjects: float
+    footage: Footage
+    named: Grid | None = None
+    matched: Grid | None = None
+    floor: float | None = None
+    lasting: bool = False
+
+
+class FixedThreshold(Table):
     """One threshold for all pairs, set on so many `pairs` for the rate `far`, or for accuracy."""
 
     threshold: float
@@ -23,9 +59,8 @@ class FixedThreshold:
     pairs: int
 
 
-@dataclass(frozen=True, eq=False)
-class SteppedThresholds:
-    """For probes of at least so many `frames`: a threshold, and the highest scores of `pairs`."""
+class SteppedThresholds(Table):
+    """Format 1's: for probes of at least so many `frames`, a threshold and the highest scores."""
 
     far: float
     strangers: int
@@ -35,39 +70,52 @@ class SteppedThresholds:
     impostor_scores: np.ndarray | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
+class Sild(Table):
+    """A metric for sets' signatures: the cosine after centring and projecting."""
+
+    mean: np.ndarray
+    projection: np.ndarray
+
+
+class Calibration(Table):
     """The thresholds of `identify` and of `verify`. `Calibration()` has none."""
 
-    open_set: SteppedThresholds | None = None
-    verification: FixedThreshold | None = None
+    open_set: Thresholds | SteppedThresholds | None = None
+    verification: Thresholds | FixedThreshold | None = None
     sild: Sild | None = None
 
     def with_other_people(self, *, pairs_change: bool) -> "Calibration":
         """What still holds after enrolling or forgetting, which may change the scores of pairs."""
-        stale = pairs_change or self.sild is not None
-        return replace(Calibration(), verification=None if stale else self.verification)
+        lasting = isinstance(self.open_set, Thresholds) and self.open_set.lasting
+        return Calibration(
+            open_set=self.open_set if lasting and not pairs_change else None,
+            verification=None if pairs_change or self.sild else self.verification,
+        )
 
     def saved(self) -> dict[str, Any]:
-        """Arrays and JSON values, under names that no method's own values have."""
-        values: dict[str, Any] = {}
-        if self.open_set:
-            values["open_set"] = own = dict(vars(self.open_set))
-            if (scores := own.pop("impostor_scores")) is not None:
-                values["impostor_scores"] = scores
-        if self.verification:
-            values["verification"] = vars(self.verification)
-        if self.sild:
-            values |= {"sild_mean": self.sild.mean, "sild_projection": self.sild.projection}
-        return values
+        """JSON values under the fields' names, and arrays under dotted ones."""
+        arrays: dict[str, np.ndarray] = {}
+
+        def without_arrays(part: dict[str, Any], path: str) -> dict[str, Any]:
+            for name, value in list(part.items()):
+                if isinstance(value, np.ndarray):
+                    arrays[path + name] = part.pop(name)
+                elif isinstance(value, dict) and not without_arrays(value, f"{path}{name}."):
+                    del part[name]
+            return part
+
+        return without_arrays(self.model_dump(exclude_defaults=True), "") | arrays
 
     @classmethod
     def popped(cls, values: dict[str, Any]) -> "Calibration":
         """Take out of a model's `values` what `saved` put among them, in any format version."""
-        open_set, pair = values.pop("open_set", None), values.pop("verification", None)
-        scores, mean = values.pop("impostor_scores", None), values.pop("sild_mean", None)
-        return cls(
-            open_set and SteppedThresholds(**open_set, impostor_scores=scores),
-            pair and FixedThreshold(**pair),
-            None if mean is None else Sild(mean, values.pop("sild_projection")),
-        )
+        own = {name: values.pop(name) for name in cls.model_fields if name in values}
+        for name in list(values):
+            *path, last = _ARRAYS_OF_FORMAT_1.get(name, name).split(".")
+            if path and path[0] in cls.model_fields:
+                part = own
+                for step in path:
+                    part = part.setdefault(step, {})
+                part[last] = values.pop(name)
+        found: Calibration = checked(cls, own, "The model's calibration") if own else cls()
+        return found

@@ -28,6 +28,11 @@ class Matches(Protocol):
         """Scores shaped (probes, gallery), for people whom training need not have seen."""
 
 
+class HasPoints(Protocol):
+    def points(self, sets: Any, /, *, gallery: bool) -> np.ndarray | None:
+        """A row for each set, if `match` is the product of the probes' and the gallery's rows."""
+
+
 class ScoresPairs(Protocol):
     def score_pairs(self, sets: Any, pairs: Any, /) -> np.ndarray:
         """A score for each pair of positions in `sets`."""

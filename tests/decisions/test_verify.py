@@ -39,7 +39,7 @@ def test_sild_solves_its_eigenproblem_and_ignores_nuisance():
     np.testing.assert_allclose(ratios, np.diag(np.diag(ratios)), atol=1e-9)
 
     unseen, pairs, same = noisy_signatures(1)
-    plain = Sild(np.zeros(15), np.eye(15))
+    plain = Sild(mean=np.zeros(15), projection=np.eye(15))
     learned, unlearned = (
         roc_auc_score(same, sild_scores(m, unseen, pairs)) for m in (metric, plain)
     )

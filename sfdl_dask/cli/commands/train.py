@@ -44,11 +44,13 @@ def train(
 ) -> None:
     """Train a model on a store, or on the training sets of one fold."""
     from sfdl_dask.data.store.contents import open_store
-    from sfdl_dask.decisions import calibration
-    from sfdl_dask.decisions.pair_lists import threshold_at_far
+    from sfdl_dask.decisions.calibration import check_rates, set_thresholds
+    from sfdl_dask.decisions.pair_lists import check_pairs
+    from sfdl_dask.decisions.verify import check_scores_pairs
     from sfdl_dask.evaluation.protocols.design import Design, estimator_for
     from sfdl_dask.evaluation.protocols.verification import Verification
     from sfdl_dask.methods.base import check_savable
+    from sfdl_dask.methods.interfaces import ScoresPairs, supports
     from sfdl_dask.methods.persistence import check_destination, describe_model
     from sfdl_dask.runtime.checkpoints import checkpointed_fits, checkpointing, clear_checkpoints
     from sfdl_dask.runtime.storage import check_writable, locate, without_secrets
@@ -78,19 +80,14 @@ def train(
             raise
         note("No checkpoint can be written beside the model. For a long fit, give --checkpoint.")
         interval = math.inf
-    if pair_far is not None:
-        calibration.check_scores_pairs(estimator)
-    elif hasattr(estimator, "score_pairs"):
+    if pair_far is not None or isinstance(trial, Verification):
+        check_scores_pairs(estimator)
+    if pair_far is None and supports(estimator, ScoresPairs):
         pair_far = far
-    if isinstance(trial, Verification):
-        calibration.check_scores_pairs(estimator)
-        if pair_far is not None:
-            threshold_at_far(trial.calibration.same[~trial.calibration.same], pair_far)
-        far = None  # a model for pairs is not asked who its training people are
-    if far is not None:
-        calibration.check_rate(sets, far)
-    if pair_far is not None and not isinstance(trial, Verification):
-        calibration.check_calibration(sets, pair_far, seed)
+    if not isinstance(trial, Verification):
+        check_rates(estimator, sets, far=far, pair_far=pair_far)
+    elif pair_far is not None:
+        check_pairs(int((~trial.calibration.same).sum()), pair_far)
 
     if cluster.is_local and estimator.cost(sets).is_small:
         note("This fit is quicker than starting workers, so it runs on threads.")
@@ -103,10 +100,8 @@ def train(
         if isinstance(trial, Verification):
             scoring = design.scoring(estimator, method.preset)
             replace(trial, scoring=scoring).calibrate(estimator, pair_far)
-        elif pair_far is not None:
-            calibration.calibrate(estimator, sets, far=pair_far, seed=seed)
-        if far is not None:
-            calibration.calibrate_open_set(estimator, sets, far=far, seed=seed)
+        elif far or pair_far:
+            set_thresholds(estimator, sets, far=far, pair_far=pair_far, seed=seed)
         _compile_scoring(estimator, sets)
         estimator.save(model, overwrite=overwrite)
     # Whatever lies beside the model was meant to become it, and may show people who are now gone.

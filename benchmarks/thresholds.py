@@ -1,0 +1,185 @@
+"""The false accept rate obtained, and the detection rate, for a rate of 5% that is asked for.
+
+    python benchmarks/thresholds.py [sfdl sda sfdl-sface sda-sface] [--data lfw|pie] [--draws N]
+
+Each draw trains on 40 people in sets of 4 pictures. A cell shows the share of strangers who were
+accepted and, after the slash, the share of known people who were accepted under the right name.
+
+LFW's albums hold 20 photos at most, so its 64 frames are simulated: 8 photos, each set in motion.
+"clip" is 64 frames of one photo. Probes and training people are the odd-numbered ones, since the
+thresholds were designed on the even-numbered ones, which `--design` takes instead.
+"""
+
+import argparse
+from collections import defaultdict
+from copy import copy
+from functools import cache, partial
+
+import numpy as np
+from common import workloads
+
+from sfdl_dask import SDA, SFDL, as_sets, identify, verify
+from sfdl_dask.decisions.calibration import set_thresholds
+from sfdl_dask.methods.features.memo import Memo, remembering
+
+METHODS = {
+    "sfdl": SFDL,
+    "sda": SDA,
+    "sfdl-sface": partial(SFDL, descriptor="sface"),
+    "sda-sface": partial(SDA, descriptor="sface"),
+}
+LENGTHS = (1, 4, 16, 64, "clip")
+SIDES = [
+    (1, 1),
+    (4, 1),
+    (16, 1),
+    (64, 1),
+    ("clip", 1),
+    (4, 4),
+    (1, 16),
+    (16, 4),
+    (16, 16),
+    (64, 64),
+]
+GALLERIES = (1, 10, 40, 200, 1000)
+PROBES = 60  # people of each kind, known and strange
+
+
+class Albums:
+    """Sets of any length. A probe takes an album's last pictures, and a gallery its first."""
+
+    def __init__(self, albums, rng):
+        self.albums = [album[rng.permutation(len(album))] for album in albums]
+        self.sizes = np.array([len(album) for album in albums])
+        self.simulated = self.sizes.max() < 64
+        self.one = cache(self._one)
+
+    def pictures(self, length):
+        return 1 if length == "clip" else 8 if length == 64 and self.simulated else length
+
+    def having(self, people, *lengths):
+        return people[self.sizes[people] >= sum(map(self.pictures, lengths))]
+
+    def _one(self, person, length, last):
+        count = self.pictures(length)
+        frames = self.albums[person][-count:] if last else self.albums[person][:count]
+        if count == length:
+            return frames
+        rng, shape = np.random.default_rng([person, last]), frames.shape[1:]
+        moving = (workloads.clip(f, 64 // count, rng, shape, 0.3, 0.4) for f in frames)
+        return np.concatenate(list(moving))
+
+    def sets(self, people, length, last):
+        return as_sets([self.one(person, length, last) for person in people], people)
+
+
+def tally(counts, found, people, known):
+    for one, person in zip(found, people, strict=True):
+        if person in known:
+            counts += [0, 0, bool(one.accepted) and one.subject == person, 1, 0]
+        else:
+            counts += [bool(one.accepted), 1, 0, 0, 0]
+        counts[4] += one.accepted is None
+
+
+def test_names(table, row, model, albums, strangers, used):
+    for length in LENGTHS:
+        known = albums.having(model.classes_, length, used)[:PROBES]
+        people = np.append(albums.having(strangers, length)[: 3 * PROBES], known)
+        found = identify(model, albums.sets(people, length, True))
+        tally(table[row, length], found, people, known)
+
+
+def test_galleries(table, model, albums, strangers, others, rng):
+    for probe, enrolled in SIDES:
+        for size in GALLERIES:
+            pool = albums.having(strangers, probe)[:PROBES]
+            for _ in range(max(1, 8 // size)):
+                known = rng.permutation(albums.having(pool, probe, enrolled))
+                known = known[: min(size, len(pool) // 3)]
+                spare = albums.having(np.append(others, np.setdiff1d(strangers, pool)), enrolled)
+                listed = np.append(known, rng.permutation(spare))[:size]
+                if len(listed) == size:
+                    gallery = albums.sets(listed, enrolled, False)
+                    found = identify(model, albums.sets(pool, probe, True), gallery=gallery)
+                    tally(table[f"gallery of {size}", (probe, enrolled)], found, pool, known)
+
+
+def test_pairs(table, model, albums, strangers):
+    for probe, enrolled in SIDES:
+        first, second = (albums.having(strangers, n)[:PROBES] for n in (probe, enrolled))
+        sets = [*albums.sets(first, probe, True), *albums.sets(second, enrolled, False)]
+        pairs = np.argwhere(np.ones((len(first), len(second))))
+        accepted = verify(model, sets, pairs + [0, len(first)]).accepted
+        undecided, accepted = np.ma.getmaskarray(accepted), np.ma.filled(accepted, False)
+        different = first[pairs[:, 0]] != second[pairs[:, 1]]
+        same = ~different & np.isin(first[pairs[:, 0]], albums.having(first, probe, enrolled))
+        parts = (accepted & different, different, accepted & same, same, undecided)
+        table["verify", (probe, enrolled)] += np.sum(parts, axis=1)
+
+
+def one_draw(table, name, pictures, seed, options):
+    rng = np.random.default_rng([seed, options.design])
+    albums, everyone = Albums(pictures, rng), rng.permutation(len(pictures))
+    ours = everyone[everyone % 2 != options.design] if options.data == "lfw" else everyone
+    fit = albums.having(ours, 9)
+    train = fit[np.argsort(albums.sizes[fit] >= 16, kind="stable")][: options.people]
+    strangers, others = ours[~np.isin(ours, train)], np.setdiff1d(everyone, ours)
+    arrays = [albums.albums[person][start : start + 4] for person in train for start in (0, 4)]
+    kinds = ["still" if name.startswith("sda") else "video", "video"] * len(train)
+    sets = as_sets(arrays, np.repeat(train, 2), kinds)
+    model, names = METHODS[name]().fit(sets), name.startswith("sfdl")
+    set_thresholds(model, sets, far=options.far, pair_far=options.far if names else None, seed=seed)
+    test_galleries(table, model, albums, strangers, others, rng)
+    if names:
+        test_pairs(table, model, albums, strangers)
+        test_names(table, "identify", model, albums, strangers, 8)
+    if names and model.calibration_.open_set.lasting:
+        new = albums.having(others if len(others) else strangers[:10], 5)[: options.people]
+        more = copy(model).enroll(albums.sets(new, 4, False)).forget(train[0])
+        test_names(table, "after enroll", more, albums, np.setdiff1d(strangers, new), 8)
+
+
+def show(table):
+    def cell(counts):
+        if not counts[1]:
+            return ""
+        detected = f"{100 * counts[2] / counts[3]:.0f}" if counts[3] else "–"
+        return f"{100 * counts[0] / counts[1]:.1f} / {detected}"
+
+    for heading, columns in (("Probe", LENGTHS), ("Probe, other side", SIDES)):
+        rows = dict.fromkeys(row for row, column in table if column in columns)
+        if rows:
+            print(f"\n| {heading} | " + " | ".join(rows) + " |\n|---|" + "---:|" * len(rows))
+        for column in columns if rows else ():
+            label = ", ".join(map(str, column)) if isinstance(column, tuple) else column
+            print(f"| {label} | " + " | ".join(cell(table[row, column]) for row in rows) + " |")
+    total = np.sum([counts for (row, _), counts in table.items() if row != "verify"], axis=0)
+    print(f"\nNo decision for {total[4] / (total[1] + total[3]):.1%} of the probes.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=["sfdl"])
+    parser.add_argument("--data", choices=["lfw", "pie"], default="lfw")
+    parser.add_argument("--draws", type=int, default=1)
+    parser.add_argument("--people", type=int, default=40)
+    parser.add_argument("--far", type=float, default=0.05)
+    parser.add_argument("--design", action="store_true")
+    options = parser.parse_args()
+    if options.data == "lfw":
+        with np.load(workloads.DATA / "lfw_photos.npz") as lfw:
+            pictures = np.split(lfw["photos"], np.cumsum(np.bincount(lfw["person"]))[:-1])
+    else:
+        pictures = np.split(workloads.load("pie")["frames"], 67)
+    for name in options.methods:
+        table = defaultdict(partial(np.zeros, 5, int))
+        for seed in range(options.draws):
+            with remembering(Memo()):
+                one_draw(table, name, pictures, seed, options)
+        print(f"\n{name} on {options.data}, {options.draws} draw(s)")
+        show(table)
+
+
+if __name__ == "__main__":
+    main()

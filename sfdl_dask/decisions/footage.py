@@ -1,0 +1,114 @@
+"""What the frames themselves show: how many differ, and whether calibration saw their like."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist
+
+from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.views import evenly, thinned
+from sfdl_dask.kernels.images import resize, unit_rows
+from sfdl_dask.methods.calibration import Footage
+from sfdl_dask.runtime.resources import in_place_if_few
+from sfdl_dask.runtime.tasks import compute, task
+
+LONGEST = 64  # frames; more change no threshold
+_SIDE, _REGIONS = 32, 8
+_MOST_SETS, _MOST_FRAMES, _FRAMES_FOR_A_TASK = 400, 3000, 4096
+_STEP = 0.05  # conditions are kept on a lattice, so that they are nobody's own
+_LEAST_REACH, _MOST_AGREEMENT, _FEW_PEOPLE = 0.3, 0.2, 10
+_ADVICE = "Calibrate on footage like it, or use a face network."
+
+
+class _Looks(NamedTuple):
+    """A row for each frame. Features are their own outlines, and have no conditions."""
+
+    outlines: np.ndarray
+    conditions: np.ndarray | None
+
+
+def _looks(frames: np.ndarray) -> _Looks:
+    """Which way edges run in each region; and the logarithms of light, contrast and sharpness."""
+    if frames.ndim == 2:
+        return _Looks(unit_rows(frames.astype(np.float64)), None)
+    levels = resize(frames.astype(np.float32), (_SIDE, _SIDE))
+    levels = levels - min(levels.min(), 0)
+    if frames.dtype != np.uint8 and levels.max() <= 1:
+        levels = 255 * levels
+    contrast = levels.std(axis=(1, 2)) + 1
+    conditions = [levels.mean(axis=(1, 2)) + 1, contrast]
+    for side in (_SIDE, _SIDE // 2, _SIDE // 4):
+        steps = (np.abs(np.diff(_pooled(levels, side), axis=axis)) for axis in (1, 2))
+        conditions.append((sum(step.mean(axis=(1, 2)) for step in steps) + 0.1) / contrast)
+
+    down, across = np.gradient(np.log(levels + 10), axis=(1, 2))
+    edges = (across + 1j * down) ** 2  # opposite slopes are one direction
+    edges /= np.abs(edges) + np.median(np.abs(edges), axis=(1, 2), keepdims=True) + 1e-9
+    edges = _pooled(edges, _REGIONS).reshape(len(frames), -1)
+    edges -= edges.mean(axis=1, keepdims=True)
+    return _Looks(unit_rows(np.hstack([edges.real, edges.imag])), np.log(conditions).T)
+
+
+def _pooled(images: np.ndarray, side: int) -> np.ndarray:
+    return images.reshape(-1, side, _SIDE // side, side, _SIDE // side).mean(axis=(2, 4))
+
+
+def _looks_of(sets: Sets) -> list[_Looks]:
+    return list(map(_looks, sets.read()))
+
+
+def survey(sets: Sets, *, sees_the_room: bool) -> Footage:
+    """What these labelled sets are like."""
+    sets = sets.take(evenly(len(sets), _MOST_SETS))
+    sets = thinned(sets, min(LONGEST, _MOST_FRAMES // len(sets)))
+    (looks,) = compute([task("footage", _looks_of, sets)])
+    outlines = np.concatenate([one.outlines for one in looks])
+    within = np.concatenate([pdist(one.outlines) for one in looks])
+    spacing = float(np.median(within if len(within) else pdist(outlines))) / 2
+    if not sees_the_room or looks[0].conditions is None:
+        return Footage(spacing=spacing)
+
+    conditions = np.concatenate([one.conditions for one in looks])
+    owners, people = np.repeat(sets.subjects, sets.sizes), len(np.unique(sets.subjects))
+    apart = np.where(owners[:, None] != owners, cdist(conditions, conditions), np.inf).min(axis=1)
+    # One person who was filmed otherwise than the rest must not vouch for all that lies between.
+    reach = np.quantile(apart, 1 - max(0.005, 1.5 / people)) if people >= _FEW_PEOPLE else 0
+    outline = unit_rows(outlines.mean(axis=0, keepdims=True))[0]
+    return Footage(
+        spacing=spacing,
+        conditions=_STEP * np.unique(np.rint(conditions / _STEP), axis=0),
+        reach=max(_LEAST_REACH, float(reach)),
+        outline=outline,
+        least=min(_MOST_AGREEMENT, float(np.quantile(outlines @ outline, 0.01))),
+    )
+
+
+def appraise(footage: Footage, sets: Sets) -> tuple[np.ndarray, np.ndarray]:
+    """Each set's number of distinct frames, and why no threshold holds for it, or else None."""
+    lengths, doubts = np.ones(len(sets)), np.full(len(sets), None)
+    asked = (sets.sizes > 1) | (footage.conditions is not None)
+    if asked.any():
+        batches = thinned(sets.take(asked), LONGEST).batches(_FRAMES_FOR_A_TASK)
+        with in_place_if_few(sets.sizes.sum()):
+            parts = compute(task("footage", _appraised, batch, footage) for batch in batches)
+        lengths[asked], doubts[asked] = zip(*(one for part in parts for one in part), strict=True)
+    return lengths, doubts
+
+
+def _appraised(sets: Sets, footage: Footage) -> list[tuple[float, str | None]]:
+    return [(_length(one, footage), _doubt(one, footage)) for one in _looks_of(sets)]
+
+
+def _length(looks: _Looks, footage: Footage) -> float:
+    repeats = cdist(looks.outlines, looks.outlines) <= footage.spacing
+    return float(np.sum(1 / repeats.sum(axis=1)))
+
+
+def _doubt(looks: _Looks, footage: Footage) -> str | None:
+    if footage.conditions is None or looks.conditions is None:
+        return None
+    if np.median(looks.outlines @ footage.outline) < footage.least:
+        return "It does not look like the faces that set the threshold."
+    if np.median(cdist(looks.conditions, footage.conditions).min(axis=1)) > footage.reach:
+        return f"Its light or sharpness is unlike all that set the threshold. {_ADVICE}"
+    return None
