@@ -11,17 +11,19 @@ thresholds were designed on the even-numbered ones, which `--design` takes inste
 """
 
 import argparse
+import runpy
 from collections import defaultdict
 from copy import copy
 from functools import cache, partial
 
 import numpy as np
-from common import workloads
+from common import SHARED
 
 from sfdl_dask import SDA, SFDL, as_sets, identify, verify
 from sfdl_dask.decisions.calibration import set_thresholds
 from sfdl_dask.methods.features.memo import Memo, remembering
 
+WORKLOADS = runpy.run_path(str(SHARED / "workloads.py"))
 METHODS = {
     "sfdl": SFDL,
     "sda": SDA,
@@ -66,7 +68,7 @@ class Albums:
         if count == length:
             return frames
         rng, shape = np.random.default_rng([person, last]), frames.shape[1:]
-        moving = (workloads.clip(f, 64 // count, rng, shape, 0.3, 0.4) for f in frames)
+        moving = (WORKLOADS["clip"](f, 64 // count, rng, shape, 0.3, 0.4) for f in frames)
         return np.concatenate(list(moving))
 
     def sets(self, people, length, last):
@@ -168,10 +170,10 @@ def main():
     parser.add_argument("--design", action="store_true")
     options = parser.parse_args()
     if options.data == "lfw":
-        with np.load(workloads.DATA / "lfw_photos.npz") as lfw:
+        with np.load(SHARED / "data/lfw_photos.npz") as lfw:
             pictures = np.split(lfw["photos"], np.cumsum(np.bincount(lfw["person"]))[:-1])
     else:
-        pictures = np.split(workloads.load("pie")["frames"], 67)
+        pictures = np.split(WORKLOADS["load"]("pie")["frames"], 67)
     for name in options.methods:
         table = defaultdict(partial(np.zeros, 5, int))
         for seed in range(options.draws):
