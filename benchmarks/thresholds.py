@@ -112,7 +112,7 @@ def test_pairs(table, model, albums, strangers):
         first, second = (albums.having(strangers, n)[:PROBES] for n in (probe, enrolled))
         sets = [*albums.sets(first, probe, True), *albums.sets(second, enrolled, False)]
         pairs = np.argwhere(np.ones((len(first), len(second))))
-        accepted = verify(model, sets, pairs + [0, len(first)]).accepted
+        accepted = verify(model, sets, np.add(pairs, [0, len(first)])).accepted
         undecided, accepted = np.ma.getmaskarray(accepted), np.ma.filled(accepted, False)
         different = first[pairs[:, 0]] != second[pairs[:, 1]]
         same = ~different & np.isin(first[pairs[:, 0]], albums.having(first, probe, enrolled))

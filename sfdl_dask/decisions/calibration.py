@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.names import spelt_as
-from sfdl_dask.data.sets import STILL, Sets, as_sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import evenly
 from sfdl_dask.decisions import strangers
 from sfdl_dask.decisions.footage import appraise, survey
+from sfdl_dask.decisions.scores import stock_threshold
 from sfdl_dask.decisions.strangers import Scores, Views
 from sfdl_dask.decisions.thresholds import check_rate, fit_grid
 from sfdl_dask.decisions.verify import check_scores_pairs
@@ -19,6 +21,7 @@ from sfdl_dask.methods.calibration import Grid, Thresholds
 from sfdl_dask.methods.features.extraction import features_of
 from sfdl_dask.methods.features.memo import Memo, remembering
 from sfdl_dask.methods.interfaces import Identifies, Matches, supports
+from sfdl_dask.methods.metric.estimators import MetricMethod
 
 _FEWEST_PEOPLE = 4  # two to train a copy, and two to compare
 _FALSE_ACCEPTS = 30  # expected above a threshold, for it to be steady
@@ -51,7 +54,7 @@ def check_rates(
 
 
 def _has_stock_threshold(estimator: Any, sets: Sets) -> bool:
-    if not {"descriptor", "frame_size"} <= estimator.get_params(deep=False).keys():
+    if not isinstance(estimator, MetricMethod):
         return False
     features = features_of(estimator, sets)
     only = features.embedders.get(features.descriptor)
@@ -66,9 +69,9 @@ def set_thresholds(
     pair_far: float | None = None,
     seed: int = 0,
 ) -> None:
-    """Calibrate `identify`, `verify` or both, with the same copies, on the model's training sets."""
+    """Calibrate `identify`, `verify` or both, with the same copies, on its training sets."""
     check_rates(model, sets, far=far, pair_far=pair_far)
-    if getattr(model, "stock_threshold_", None) is not None:  # it learned nothing from them
+    if stock_threshold(model) is not None:  # it learned nothing from them
         _measure(model, [(model, sets)], sets, far, pair_far)
     else:
         _measure(model, strangers.held_out(model, sets, seed), sets, far, pair_far)
@@ -82,7 +85,7 @@ def _measure(
     pair_far: float | None,
 ) -> None:
     """`parts` pairs each scorer with sets of people who are strangers to it."""
-    by_network = bool(getattr(model, "networks_", ()))
+    by_network = isinstance(model, MetricMethod) and bool(model.networks_)
     footage = survey(everyone, sees_the_room=not by_network)
     lengths, mixed = strangers.lengths_for(everyone), 0 < np.mean(everyone.scenarios == STILL) < 1
     named, matched, paired, known, distinct, levels, seen = [], [], [], [], [], [], set()
@@ -119,7 +122,7 @@ def _measure(
         few = len(seen) < max(_FEW_PEOPLE, 1 / rate - 1 if "named" in grids else 0)
         return Thresholds(
             far=rate, strangers=len(seen), subjects=float(np.mean(known)), footage=footage,
-            floor=getattr(model, "stock_threshold_", None) if few else None, lasting=by_network,
+            floor=stock_threshold(model) if few else None, lasting=by_network,
             **grids,
         )  # fmt: skip
 

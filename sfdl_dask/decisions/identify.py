@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import evenly
 from sfdl_dask.decisions import thresholds
 from sfdl_dask.decisions.footage import appraise
-from sfdl_dask.decisions.scores import Subjects
+from sfdl_dask.decisions.scores import Subjects, stock_threshold
 from sfdl_dask.decisions.thresholds import RIVALS
 from sfdl_dask.methods.calibration import SteppedThresholds, Thresholds
 from sfdl_dask.validation import Count, checked
@@ -70,7 +71,7 @@ class Identifying:
         self.model, self.subjects = model, Subjects(model, gallery)
         self.known, self.standing = model.calibration_.open_set, None
         gallery, count = self.subjects.gallery, len(self.subjects.names)
-        self.subjects.points  # noqa: B018 (computed before any copy is made)
+        self.subjects.tiles  # noqa: B018 (computed before any copy is made)
         if gallery is None or not isinstance(self.known, Thresholds):
             return
         if count > RIVALS + 1:
@@ -84,7 +85,7 @@ class Identifying:
             )
 
     def _standing(self, gallery: Sets, far: float) -> float:
-        """Each of the gallery's people is a stranger to the others, in the gallery's own footage."""
+        """Each of the gallery's people is a stranger to the others, in its own footage."""
         people = evenly(len(self.subjects.names), _MOST_STAND_INS)
         positions, scores = self.subjects.nearest(gallery[self.subjects.starts[people]], RIVALS + 2)
         others = np.argsort(positions == people[:, None], axis=1, kind="stable")[:, :-1]
@@ -115,9 +116,9 @@ class Identifying:
         known, gallery, count = self.known, self.subjects.gallery, len(probes)
         limits, reasons = None, np.full(count, None)
         if isinstance(known, SteppedThresholds):
-            limits = thresholds.stepped(known, probes.sizes, gallery and len(gallery))
+            limits = thresholds.stepped(known, probes.sizes, len(gallery) if gallery else None)
         elif known is None:
-            stock = getattr(self.model, "stock_threshold_", None)
+            stock = stock_threshold(self.model)
             limits = None if stock is None else np.full(count, stock)
         elif self.standing is not None:
             limits = thresholds.standing_thresholds(scores, self.standing)

@@ -1,17 +1,16 @@
 """Asking a model for its scores, and for the highest of very many."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods.interfaces import HasPoints, Identifies, Matches, supports
-from sfdl_dask.runtime.resources import in_place_if_few
-from sfdl_dask.runtime.tasks import compute, share, task
+from sfdl_dask.methods.interfaces import Identifies, Matches, Tiles, supports
+from sfdl_dask.methods.metric.estimators import MetricMethod
 
-_SCORES_AT_ONCE, _SCORES_IN_A_TILE, _PROBES_FOR_A_TASK = 2**24, 2**22, 1024
+_SCORES_AT_ONCE = 2**24
 _GROUP = 32  # columns, of which only the highest is looked at unless it is among the best
 
 
@@ -23,12 +22,15 @@ def finite(scores: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values)
 
 
+def stock_threshold(model: Any) -> float | None:
+    """The network's published threshold, if the model's scores are its plain cosines."""
+    return model.stock_threshold_ if isinstance(model, MetricMethod) else None
+
+
 def check_can_choose(model: Any, *, gallery: bool) -> None:
     """Refuse a method that cannot choose among a gallery's people, or else among its own."""
     if gallery and not supports(model, Matches):
-        raise InputError(
-            f"The method {model.name} knows its own subjects only. Drop the --gallery."
-        )
+        raise InputError(f"The method {model.name} knows its own subjects only. Drop --gallery.")
     if not gallery and not supports(model, Identifies):
         raise InputError(f"The method {model.name} matches against stills. Give --gallery.")
 
@@ -45,46 +47,40 @@ class Subjects:
             self.gallery = gallery.take(np.argsort(gallery.labelled().subjects, kind="stable"))
             self.names, self.starts = np.unique(self.gallery.subjects, return_index=True)
 
+    @cached_property
+    def tiles(self) -> Any:
+        """The model's own way through many scores, for which it describes the gallery once."""
+        return self.model.tiles(self.gallery) if supports(self.model, Tiles) else None
+
     def scores(self, probes: Sets) -> np.ndarray:
         """Shaped (probes, subjects). A subject scores as the closest of their sets."""
+        return _by_subject(self._of_sets(probes), self.starts)
+
+    def _of_sets(self, probes: Sets) -> np.ndarray:
         if self.gallery is None:
             return np.asarray(self.model.decision_function(probes))
-        return _by_subject(self.model.match(self.gallery, probes), self.starts)
-
-    @cached_property
-    def points(self) -> np.ndarray | None:
-        """The gallery's, if the model matches by a product."""
-        if self.gallery is None or not supports(self.model, HasPoints):
-            return None
-        return self.model.points(self.gallery, gallery=True)
+        return np.asarray(self.model.match(self.gallery, probes))
 
     def nearest(self, probes: Sets, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each probe's `count` nearest subjects by position, and their scores, a tile at a time."""
-        if self.points is None:
-            step = max(1, _SCORES_AT_ONCE // len(self.gallery or self.names))
-            tiles = (probes[i : i + step] for i in range(0, len(probes), step))
-            parts = [highest(self.scores(tile), count) for tile in tiles]
+        rank = partial(_ranked, starts=self.starts, count=count)
+        if self.tiles:
+            parts = self.tiles(probes, rank)
         else:
-            rows, known = self.model.points(probes, gallery=False), share("gallery", self.points)
-            tiles = (
-                rows[i : i + _PROBES_FOR_A_TASK] for i in range(0, len(rows), _PROBES_FOR_A_TASK)
-            )
-            with in_place_if_few(len(rows)):
-                parts = compute(task("rank", _ranked, t, known, self.starts, count) for t in tiles)
-        positions, scores = _joined(parts)
+            step = max(1, _SCORES_AT_ONCE // len(self.gallery or self.names))
+            parts = [rank(self._of_sets(probes[i : i + step])) for i in range(0, len(probes), step)]
+        positions, scores = map(np.concatenate, zip(*parts, strict=True))
         return positions, finite(scores)
 
 
-def _ranked(
-    rows: np.ndarray, gallery: np.ndarray, starts: np.ndarray, count: int
-) -> tuple[np.ndarray, ...]:
-    step = max(1, _SCORES_IN_A_TILE // len(gallery))
-    tiles = (rows[i : i + step] @ gallery.T for i in range(0, len(rows), step))
-    return _joined([highest(_by_subject(tile, starts), count) for tile in tiles])
+def subject_scores(model: Any, probes: Sets, gallery: Sets | None) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted subjects, trained or in the gallery, and all the scores (probes, subjects)."""
+    subjects = Subjects(model, gallery)
+    return subjects.names, subjects.scores(probes)
 
 
-def _joined(parts: list[Any]) -> tuple[np.ndarray, ...]:
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+def _ranked(scores: np.ndarray, starts: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    return highest(_by_subject(scores, starts), count)
 
 
 def _by_subject(scores: np.ndarray, starts: np.ndarray) -> np.ndarray:

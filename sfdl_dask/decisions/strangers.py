@@ -6,11 +6,13 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from sfdl_dask.data.sets import STILL, Sets, Source, grey, join
 from sfdl_dask.data.views import evenly, some_frames
 from sfdl_dask.decisions.footage import LONGEST
 from sfdl_dask.decisions.scores import Subjects, finite
+from sfdl_dask.methods.metric.estimators import MetricMethod
 from sfdl_dask.runtime.storage import digest
 
 _MOST_PARTS, _MOST_FITS = 5, 6
@@ -23,11 +25,9 @@ def held_out(model: Any, sets: Sets, seed: int) -> Iterator[tuple[Any, Sets]]:
 
     Few people are dealt several times, so that more pairs of them meet.
     """
-    from sklearn.base import clone
-
     people, person = np.unique(sets.subjects, return_inverse=True)
     n_parts, rng = min(_MOST_PARTS, max(2, len(people) // 4)), np.random.default_rng(seed)
-    unfitted = model.settled() if hasattr(model, "settled") else model
+    unfitted = model.settled() if isinstance(model, MetricMethod) else model
     for _ in range(_MOST_FITS // n_parts):
         part_of = rng.permutation(len(people))[person] % n_parts
         for part in range(n_parts):
@@ -72,9 +72,9 @@ class Views(NamedTuple):
             preferred, rest = (np.flatnonzero((person == i) & (later == b)) for b in (False, True))
             for turn in range(counts[level]):
                 order = np.append(np.roll(preferred, -turn), np.roll(rest, -turn))
-                order = order[[_size(sets, j) == _size(sets, order[0]) for j in order]]
+                order = order[[_size(sets, j) == _size(sets, order[0]) for j in order.tolist()]]
                 order = order[: np.searchsorted(np.cumsum(sets.sizes[order]), lengths[level]) + 1]
-                orders.append(order)
+                orders.append(order.tolist())
                 levels.append(level)
                 shifts.append(turn / counts[level])
         joined = replace(
@@ -126,7 +126,7 @@ def matched(scorer: Any, gallery: Views, probes: Views, *, as_pairs: bool) -> Sc
     if as_pairs:
         pairs = np.random.default_rng(0).permutation(pairs)[:_MOST_PAIRS]
         scores = scorer.score_pairs(
-            join([probes.sets, gallery.sets]), pairs + [0, len(probes.sets)]
+            join([probes.sets, gallery.sets]), np.add(pairs, [0, len(probes.sets)])
         )
     else:
         scores = scorer.match(gallery.sets, probes.sets)[tuple(pairs.T)]

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.decisions.footage import appraise
 from sfdl_dask.decisions.pair_lists import sild_scores
+from sfdl_dask.decisions.scores import stock_threshold
 from sfdl_dask.decisions.thresholds import look_up
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.calibration import Thresholds
@@ -91,14 +93,15 @@ def verify(model: Any, sets: Any, pairs: Any) -> Verdicts:
         accepted = (scores > limits) & ~undecided
         accepted = np.ma.array(accepted, mask=undecided) if undecided.any() else accepted
     found = Verdicts(scores, accepted)
-    found.thresholds, found.reasons = np.where(undecided, None, limits).tolist(), reasons  # type: ignore[call-overload]
+    found.reasons, each = reasons, np.broadcast_to(limits, len(pairs)).tolist()
+    found.thresholds = [None if no else limit for no, limit in zip(undecided, each, strict=True)]
     return found
 
 
 def _thresholds(model: Any, sets: Sets, pairs: np.ndarray) -> tuple[Any, list[str | None]]:
     known = model.calibration_.verification
     if not isinstance(known, Thresholds):
-        limit = known.threshold if known else getattr(model, "stock_threshold_", None)
+        limit = known.threshold if known else stock_threshold(model)
         return limit, [NO_THRESHOLD if limit is None else None] * len(pairs)
     assert known.matched
     lengths, doubts = appraise(known.footage, sets)

@@ -28,9 +28,14 @@ class Matches(Protocol):
         """Scores shaped (probes, gallery), for people whom training need not have seen."""
 
 
-class HasPoints(Protocol):
-    def points(self, sets: Any, /, *, gallery: bool) -> np.ndarray | None:
-        """A row for each set, if `match` is the product of the probes' and the gallery's rows."""
+class Tiles(Protocol):
+    def tiles(
+        self, gallery: Any, /
+    ) -> Callable[[Any, Callable[[np.ndarray], Any]], list[Any]] | None:
+        """If it can: a call of probes and `reduce` that gives `reduce(scores)` of each run.
+
+        The scores are those of `match` with the gallery, or for None, of `decision_function`.
+        """
 
 
 class ScoresPairs(Protocol):

@@ -140,8 +140,7 @@ def accepted(found):
 @pytest.mark.parametrize("frames", [1, 3, 6])
 def test_strangers_get_a_name_within_the_rate_whatever_their_length(calibrated, frames):
     strangers = crowd(600, sets=1, frames=frames, first=1000, noise=1)
-    least = 0 if frames == 3 else 0.01  # three frames get the threshold of one
-    assert least <= accepted(identify(calibrated, strangers)) <= 0.12
+    assert 0.04 <= accepted(identify(calibrated, strangers)) <= 0.15
 
 
 def test_known_people_are_accepted_and_candidates_ranked(calibrated):

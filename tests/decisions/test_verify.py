@@ -68,7 +68,7 @@ def test_a_threshold_keeps_its_false_accept_rate_on_new_impostors(count):
     rng = np.random.default_rng(0)
     rates = [1 - pair_lists.threshold_at_far(rng.random(count), 0.1) for _ in range(2000)]
     assert 0.05 < np.mean(rates) < 0.105
-    with pytest.raises(InputError, match="needs 9 impostor scores"):
+    with pytest.raises(InputError, match=r"support is 0\.1112"):
         pair_lists.threshold_at_far(np.zeros(8), 0.1)
 
 
@@ -77,7 +77,7 @@ def test_calibration_holds_on_strangers(tmp_path):
     known, strangers = everyone.take(slice(180)), everyone.take(slice(180, None))
     model = Scripted(log=log).fit(known)
     calibrate(model, known, far=0.05)
-    assert [len(event["sets"]) for event in events(log, "centres")] == [180, 120]
+    assert [len(event["sets"]) for event in events(log, "centres")] == [180, *[144] * 4]
     pairs = draw_pairs(strangers, np.arange(180), 500, 5000, np.random.default_rng(0))
     _, accepted = verify(model, strangers, pairs.sets)
     assert 0.01 < accepted[~pairs.same].mean() < 0.1 < accepted[pairs.same].mean() / 2

@@ -56,7 +56,8 @@ def identify(
         print_json([
             {
                 "probe": one.probe, **one.candidates[0]._asdict(), "accepted": one.accepted,
-                "threshold": one.threshold, "candidates": [c._asdict() for c in one.candidates],
+                "threshold": one.threshold, "reason": one.reason,
+                "candidates": [c._asdict() for c in one.candidates],
             }
             for one in found
         ])  # fmt: skip
@@ -67,5 +68,5 @@ def identify(
         for i, (subject, score) in enumerate(one.candidates)
     ]
     print_table(("probe", "nearest subject", "score", "decision"), lines)
-    if found[0].accepted is None:
-        note("This model has no threshold, so even a stranger gets a name. Train with --far RATE.")
+    for reason in dict.fromkeys(one.reason for one in found if one.reason):
+        note(reason)

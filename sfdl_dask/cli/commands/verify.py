@@ -10,6 +10,7 @@ from sfdl_dask.cli.output import note, print_json, print_table
 from sfdl_dask.cli.running import running
 from sfdl_dask.errors import InputError
 
+_DECISIONS = {True: "same", False: "different", None: "no decision"}
 _SET = "A video, a photo, a folder of frames or an array."
 
 
@@ -41,20 +42,20 @@ def verify(
             if len(side) != 1:
                 raise InputError(f"{path} holds {len(side)} sets. Name one on each side.")
             sides.append(side)
-        scores, accepted = verification.verify(trained, join(sides), np.array([[0, 1]]))
+        found = verification.verify(trained, join(sides), np.array([[0, 1]]))
 
-    calibration = trained.calibration_.saved().get("verification", {})
-    same = None if accepted is None else bool(accepted[0])
+    (score,), (threshold,), (reason,) = found.scores, found.thresholds, found.reasons
+    same = None if threshold is None else bool(score > threshold)
     if as_json:
-        names = {"first": without_secrets(first), "second": without_secrets(second)}
-        limits = {key: calibration.get(key) for key in ("threshold", "far")}
-        print_json({**names, "score": scores[0], "same": same, **limits})
-    elif same is None:
-        print_table(["score"], [[f"{scores[0]:.4f}"]])
+        known = trained.calibration_.verification
+        print_json({
+            "first": without_secrets(first), "second": without_secrets(second), "score": score,
+            "same": same, "threshold": threshold, "far": known and known.far, "reason": reason,
+        })  # fmt: skip
+    elif found.accepted is None:
+        print_table(["score"], [[f"{score:.4f}"]])
     else:
-        figures = (f"{value:.4f}" for value in (scores[0], calibration["threshold"]))
-        print_table(
-            ("score", "threshold", "decision"), [(*figures, "same" if same else "different")]
-        )
-    if same is None:
-        note("This model has no threshold, so there is no decision. Train it with --pair-far RATE.")
+        limit = "" if threshold is None else f"{threshold:.4f}"
+        print_table(("score", "threshold", "decision"), [(f"{score:.4f}", limit, _DECISIONS[same])])
+    if reason:
+        note(reason)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.decisions.calibration import calibrate_open_set, check_rate
-from sfdl_dask.decisions.identify import subject_scores, thresholds
+from sfdl_dask.decisions.calibration import calibrate_open_set, check_rates
+from sfdl_dask.decisions.identify import identify
+from sfdl_dask.decisions.scores import subject_scores
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.trials import (
     Identification,
@@ -46,13 +47,10 @@ class OpenSet(Trial):
         calibrate_open_set(model, self.train, far=self.far)
         calibrating = time.perf_counter() - began
         subjects, scores = subject_scores(model, self.probes, self.gallery)
-        enrolled = None if self.gallery is None else len(self.gallery)
-        limits = thresholds(model, self.probes.sizes, enrolled)
-        if limits is None:
-            raise InputError("No two training people have sets to compare, for a threshold.")
+        found = identify(model, self.probes, gallery=self.gallery)
         answers = predictions(model, self.probes) if self.gallery is None else None
         items = ranked(subjects, scores, self.probes, answers).items
-        accepted, known = scores.max(axis=1) > limits, items["rank"] > 0
+        accepted, known = np.array([bool(one.accepted) for one in found]), items["rank"] > 0
         rate = float(np.mean((accepted & (items["rank"] == 1))[known]))
         metrics = {
             "accuracy": rate,
@@ -79,5 +77,5 @@ def open_set(trial: Trial, far: float, rng: np.random.Generator) -> OpenSet:
     train, gallery = trial.train.take(~np.isin(trial.train.subjects, strangers)), None
     if isinstance(trial, Matching):
         gallery = trial.gallery.take(~np.isin(trial.gallery.subjects, strangers))
-    check_rate(train, far)
+    check_rates(None, train, far=far)
     return OpenSet(train, gallery, trial.probes, far)

@@ -10,8 +10,7 @@ import numpy as np
 from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import some_frames
-from sfdl_dask.decisions.identify import subject_scores
-from sfdl_dask.decisions.scores import finite
+from sfdl_dask.decisions.scores import finite, subject_scores
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.metrics import ranks
 from sfdl_dask.evaluation.protocols.pairs import deal_subjects
