@@ -28,3 +28,5 @@ from .runtime.checkpoints import checkpointing as checkpointing
 from .runtime.cluster import connect as connect
 
 __version__: str
+from .data.ingest.probes import read_footage as read_footage
+from .decisions.galleries import enroll_new as enroll_new

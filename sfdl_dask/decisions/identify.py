@@ -1,12 +1,14 @@
 """Ranked candidates for each probe, and whether the first is a match or merely the nearest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sfdl_dask.data.ingest.probes import Probe
 from sfdl_dask.data.inputs import as_sets
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import Sets, join
 from sfdl_dask.data.views import evenly
 from sfdl_dask.decisions import thresholds
 from sfdl_dask.decisions.footage import appraise
@@ -42,6 +44,10 @@ class Identity:
         What this probe's score had to exceed.
     reason : str or None
         Why there is no decision.
+    frames_used, frames_read : int
+        The frames that showed this person, and all that were looked at.
+    others : tuple of Identity
+        The other people whom `read_footage` saw in the probe, most prominent first.
     """
 
     probe: str
@@ -49,6 +55,9 @@ class Identity:
     accepted: bool | None = None
     threshold: float | None = None
     reason: str | None = None
+    frames_used: int = 0
+    frames_read: int = 0
+    others: tuple["Identity", ...] = ()
 
     @property
     def subject(self) -> Any:
@@ -92,21 +101,32 @@ class Identifying:
         return thresholds.standing_at(far, np.take_along_axis(scores, others, 1))
 
     def __call__(self, probes: Any, top: int = 1) -> list[Identity]:
+        if isinstance(probes, list) and probes and isinstance(probes[0], Probe):
+            return self._in_footage(probes, top)
         probes = as_sets(probes)
         needed = 1 if self.standing is None else RIVALS + 1
         positions, scores = self.subjects.nearest(probes, max(top, needed))
         limits, reasons = self._thresholds(probes, positions[:, 0], scores)
-        names, found = self.subjects.names[positions[:, :top]].tolist(), []
-        for probe, subjects, row, limit, reason in zip(
-            probes.names.tolist(),
-            names,
-            scores[:, :top].tolist(),
-            limits.tolist(),
-            reasons,
-            strict=True,
+        names, found = self.subjects.names[positions[:, :top]], []
+        columns = (probes.names, names, scores[:, :top], limits, reasons, probes.sizes)
+        for probe, subjects, row, limit, reason, size in zip(
+            *(c.tolist() for c in columns), strict=True
         ):
-            decision = (None, None, reason) if reason else (row[0] > limit, limit)
-            found.append(Identity(str(probe), list(map(Candidate, subjects, row)), *decision))
+            candidates = list(map(Candidate, subjects, row))
+            accepted, threshold = (None, None) if reason else (row[0] > limit, limit)
+            found.append(Identity(str(probe), candidates, accepted, threshold, reason, size, size))
+        return found
+
+    def _in_footage(self, probes: list[Probe], top: int) -> list[Identity]:
+        faces = [sets for probe in probes for sets in (probe.sets, probe.others) if sets]
+        each, found = iter(self(join(faces), top) if faces else ()), []
+        for probe in probes:
+            faceless = Identity(probe.name, [], reason=f"{probe.reason}.".capitalize())
+            main, read = next(each) if probe.sets else faceless, probe.frames_read
+            others = tuple(
+                replace(one, frames_read=read) for one in islice(each, len(probe.others))
+            )
+            found.append(replace(main, others=others, frames_read=read))
         return found
 
     def _thresholds(
@@ -151,7 +171,7 @@ def identify(
     model : Method
         A fitted estimator. `calibrate_open_set` gives it thresholds.
     probes : Dataset, path or sequence of arrays
-        The sets to name.
+        The sets to name, or what `read_footage` saw in files.
     gallery : Dataset, path or sequence of arrays, optional
         Sets of people to choose among, in place of the trained ones.
     labels : array-like, optional
@@ -175,5 +195,5 @@ def identify(
     >>> [found.subject for found in identify(model, faces[:, 6:])]
     ['ada', 'ben', 'cy']
     """
-    top, probes = checked(Count, top, "top"), as_sets(probes)
+    top = checked(Count, top, "top")
     return Identifying(model, None if gallery is None else as_sets(gallery, labels))(probes, top)

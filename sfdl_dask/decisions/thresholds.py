@@ -22,7 +22,7 @@ def check_rate(rate: float, lowest: float, evidence: str) -> None:
     if not 0 < rate < 1:
         raise InputError(f"The false accept rate must lie between 0 and 1; got {rate}.")
     if rate < lowest * (1 - 1e-9):
-        scale = 10 ** (3 - math.floor(math.log10(lowest)))
+        scale = 10 ** max(4, 1 - math.floor(math.log10(lowest)))
         raise InputError(
             f"{evidence} are too few to measure a false accept rate of {rate:g}. The lowest rate "
             f"that they support is {math.ceil(lowest * scale - 1e-9) / scale:g}. Ask for a higher "

@@ -100,11 +100,13 @@ class Calibration(Table):
             for name, value in list(part.items()):
                 if isinstance(value, np.ndarray):
                     arrays[path + name] = part.pop(name)
-                elif isinstance(value, dict) and not without_arrays(value, f"{path}{name}."):
+                elif (value is None and name != "far") or (
+                    isinstance(value, dict) and not without_arrays(value, f"{path}{name}.")
+                ):
                     del part[name]
             return part
 
-        return without_arrays(self.model_dump(exclude_defaults=True), "") | arrays
+        return without_arrays(self.model_dump(), "") | arrays
 
     @classmethod
     def popped(cls, values: dict[str, Any]) -> "Calibration":

@@ -80,7 +80,7 @@ def test_forgetting_removes_one_persons_rows_and_leaves_the_others(make):
 
 
 def test_newcomers_are_told_apart_by_what_w_drops_until_they_are_forgotten(tmp_path):
-    model, probes = SFDL(n_components=4).fit(crowd(4, sets=6)), crowd(30, seed=1)
+    model, probes = SFDL(n_components=4, whitening=10).fit(crowd(4, sets=6)), crowd(30, seed=1)
     trained = model.decision_function(probes)
     model.enroll(crowd(26, first=4)).save(tmp_path / "m")
     model = load_model(tmp_path / "m")
