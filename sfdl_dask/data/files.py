@@ -12,7 +12,8 @@ IMAGES = frozenset((
 ))  # fmt: skip
 VIDEOS = frozenset((
     ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts",
-    ".wmv", ".3gp",
+    ".wmv", ".asf", ".3gp", ".3g2", ".flv", ".f4v", ".mxf", ".ogv", ".vob", ".m2v", ".m2t", ".dv",
+    ".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".dav", ".mjpeg", ".mjpg", ".y4m", ".ivf",
 ))  # fmt: skip
 ARRAYS = frozenset((".npy", ".npz"))
 MEDIA = IMAGES | VIDEOS | ARRAYS

@@ -26,7 +26,7 @@ Network = Annotated[
     ),
 ]
 
-_EXAMPLES = 5
+_EXAMPLES = 10
 
 
 def _parse_size(text: str) -> tuple[int, int]:
@@ -80,11 +80,30 @@ def ingest(
     max_frames: Annotated[
         int | None, Option(metavar="N", help="Most frames a set. Default: 400 for a video.")
     ] = None,
+    sets_of: Annotated[
+        int | None, Option(metavar="N", help="Cut each person's pictures into sets of N, in order.")
+    ] = None,
     layout: Annotated[
         str | None, Option(metavar="NAME", help="The source's kind. Default: recognise it.")
     ] = None,
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="Subjects for the sets of a .mat or .npy file.")
+        str | None,
+        Option(
+            metavar="FILE|NAME",
+            help="Subjects: a file that lists them, or the variable or column that holds them.",
+        ),
+    ] = None,
+    variables: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[,NAME]", help="An array file's sets, or its training and test sets."),
+    ] = None,
+    axes: Annotated[
+        str | None,
+        Option(metavar="LETTERS", help="What an array's axes mean, such as nhw, nchw or ntd."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN", help="Leave out files or folders, such as '*_Ambient.pgm'."),
     ] = None,
     pairs: Annotated[Path | None, Option(metavar="FILE", help="A pair list to store.")] = None,
     append: Annotated[bool, Option("--append", help="Add the sets to an existing store.")] = False,
@@ -97,6 +116,7 @@ def ingest(
     as_json: options.Json = False,
 ) -> None:
     """Read images, video or features into a store."""
+    from sfdl_dask.data.ingest.clips import Request
     from sfdl_dask.data.ingest.run import fill_store
     from sfdl_dask.data.ingest.settling import crop_choice
     from sfdl_dask.data.store.inspection import describe_store
@@ -104,11 +124,12 @@ def ingest(
 
     choices = crop_choice(detect, cropped, detector, network)
     choices |= {"size": _parse_size(size) if size else None, "rate": rate, "max_frames": max_frames}
+    request = Request(
+        layout, labels=labels, variables=variables or [], axes=axes, exclude=exclude or [],
+        sets_of=sets_of, pairs=pairs, skip_bad=skip_bad,
+    )  # fmt: skip
     with running(cluster, time_limit):
-        written = fill_store(
-            source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
-            overwrite=overwrite, skip_bad=skip_bad,
-        )  # fmt: skip
+        written = fill_store(source, store, choices, request, append=append, overwrite=overwrite)
     _note_what_is_left_out(written.record)
     facts = describe_store(written)
     if as_json:

@@ -12,7 +12,7 @@ from sfdl_dask.data.files import as_name
 from sfdl_dask.data.recipe import Recipe, Size
 from sfdl_dask.data.sets import STILL
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import array_digest
+from sfdl_dask.runtime.storage import Location, array_digest
 
 
 class Unreadable(InputError):
@@ -55,7 +55,7 @@ class Content(ABC):
         return 0
 
     def frame_size(self) -> Size | None:
-        """The first frame's size, if it is a picture that has to be decoded."""
+        """The frames' size, if they are pictures that have to be decoded."""
         return None
 
     @abstractmethod
@@ -81,7 +81,8 @@ class Ready(Content):
         return self.prepared.frames.nbytes
 
     def fingerprint(self) -> Any:
-        return vars(self.prepared) | {"frames": array_digest(self.prepared.frames)}
+        arrays = {"frames": array_digest(self.prepared.frames), "others": len(self.prepared.others)}
+        return vars(self.prepared) | arrays
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
         return self.prepared
@@ -106,7 +107,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class Request:
-    """The user's choices that readers need. `crop` is "detect", "cropped" or None."""
+    """The user's choices about a source. `crop` is "detect", "cropped" or None."""
 
     layout: str | None = None
     crop: str | None = None
@@ -114,6 +115,10 @@ class Request:
     labels: Any = None
     variables: list[str] = field(default_factory=list)
     axes: str | None = None
+    exclude: list[str] = field(default_factory=list)
+    sets_of: int | None = None
+    splits: Any = None
+    pairs: Location | None = None
     skip_bad: bool = False
 
 

@@ -1,14 +1,14 @@
 """Other sets than a source has: a set for each photo, or each person's pictures in sets of N."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.data.experiment import Experiment, Split
+from sfdl_dask.data.experiment import Experiment, Pairs, Split
 from sfdl_dask.data.ingest.batches import in_batches, prepare_batch
 from sfdl_dask.data.ingest.clips import Clip, Found, Prepared, Ready
 from sfdl_dask.data.ingest.pictures.images import Images
@@ -17,11 +17,23 @@ from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.sets import STILL
 
 
-def is_photo(clip: Clip) -> bool:
-    return isinstance(clip.content, Images) and clip.content.count == 1
+def as_photos_if_asked(
+    clips: list[Clip], most: int | None, pair_lists: Collection[Pairs]
+) -> tuple[list[Clip], int | None]:
+    """A set for each photo, if `most` or a pair list asks for that, and what is left to cut to."""
+
+    def named(among: list[Clip]) -> int:
+        names = [clip.name for clip in among]
+        return sum(np.isin(p.in_full(names).first, names).sum() for p in pair_lists)
+
+    if most == 1 and all(isinstance(clip.content, Images) for clip in clips):
+        return _each_photo(clips), None
+    if pair_lists and not most and named(photos := _each_photo(clips)) > named(clips):
+        return photos, None
+    return clips, most
 
 
-def each_photo(clips: list[Clip]) -> list[Clip]:
+def _each_photo(clips: list[Clip]) -> list[Clip]:
     """A set for every image file, named `subject/file` or, if two would be alike, `set/file`."""
     photos = {
         i: clip.content.one_by_one()
@@ -60,6 +72,7 @@ def _joined(frames: list[_Frame], scenario: str) -> Clip:
         numbers if len(set(numbers)) == len(frames) else list(range(len(frames))),
         skipped=[entry for frame in frames for entry in frame.left_out.skipped],
         without_face=sum(frame.left_out.without_face for frame in frames),
+        others=[other for frame in frames for other in frame.left_out.others],
     )
     return replace(frames[0].clip, name="", content=Ready(prepared), scenario=scenario)
 

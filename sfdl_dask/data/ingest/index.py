@@ -42,9 +42,9 @@ class Index:
         for clip, entry in zip(clips, receipt["sets"], strict=True):
             self.skipped += entry["skipped"]
             if entry["others"]:
-                self.other_people[clip.name] += entry["others"]
+                self.other_people[clip.name or clip.source] += entry["others"]
             if entry["without_face"]:
-                self.without_face[clip.name] += entry["without_face"]
+                self.without_face[clip.name or clip.source] += entry["without_face"]
                 if not entry["numbers"]:
                     self.skipped.append({"path": clip.source, "reason": "no face was found"})
             self.rows.append(self._row(clip, entry, receipt) if entry["numbers"] else -1)

@@ -130,7 +130,7 @@ def subjects_in(
 
 def subject_heading(rows: list[Row], path: Path, chosen: str | None, option: str = "") -> str:
     """The column of subjects in a table: the `chosen` one, or else the one that can be told."""
-    headings = [name for name in rows[0].cells if name]
+    headings = [name for name in rows[0].fields if name]
     if chosen is not None:
         if heading(chosen) not in headings:
             raise InputError(f"{path} has no column {chosen!r}, only {', '.join(headings)}.")
@@ -147,13 +147,13 @@ def subject_heading(rows: list[Row], path: Path, chosen: str | None, option: str
 def _plain_list(rows: list[list[str]], path: Path) -> list[str]:
     """Names without a known heading: in a row, in a column, or beside row numbers or files."""
     if max(map(len, rows), default=0) == 1:
-        words = [cells[0].split() for cells in rows]
+        words = [fields[0].split() for fields in rows]
         firsts = [each[0] for each in words]
         numbers = all(re.fullmatch(r"[-+.e\d]+", word) for each in words for word in each)
         if numbers or (min(map(len, words)) > 1 and _are_files(firsts)):
             rows = words
     if len(rows) < 2 or max(map(len, rows)) == 1:
-        return [cell for cells in rows for cell in cells if cell]
+        return [field for fields in rows for field in fields if field]
     for body in (rows, rows[1:]):
         if len(set(map(len, body))) == 1:
             columns = [list(column) for column in zip(*body, strict=True) if any(column)]
@@ -171,16 +171,16 @@ def read_names(location: Location, column: str | None, *, each_once: bool) -> li
     text = read_text(path)
     rows = read_table(path, {}, [[heading(column)] if column else SUBJECT_HEADINGS], text)
     if rows:
-        known = [name for name in rows[0].cells if name in SUBJECT_HEADINGS]
-        alone = len(known) == 1 and (each_once or len(list(filter(None, rows[0].cells))) == 1)
+        known = [name for name in rows[0].fields if name in SUBJECT_HEADINGS]
+        alone = len(known) == 1 and (each_once or len(list(filter(None, rows[0].fields))) == 1)
         name = subject_heading(rows, path, column or (known[0] if alone else None), f"{path}:")
         names = [row.required(name) for row in rows]
     elif column:
         raise InputError(f"{path} has no column {column!r}. It starts with {text[:60]!r}.")
     elif rows is None:
-        cells = [cells for _, cells in lines(text, path)]
+        fields = [fields for _, fields in lines(text, path)]
         names = _plain_list(
-            [row[: max(i for i, c in enumerate(row) if c) + 1] for row in cells], path
+            [row[: max(i for i, c in enumerate(row) if c) + 1] for row in fields], path
         )
     else:
         names = []

@@ -38,27 +38,27 @@ _TRUTH = {
 }
 
 
-def _is_lfw_row(cells: list[str]) -> bool:
+def _is_lfw_row(fields: list[str]) -> bool:
     """`name 1 2` for two photos of a person, or `name 1 other 2`."""
-    return len(cells) in (3, 4) and cells[1].isdecimal() and cells[-1].isdecimal()
+    return len(fields) in (3, 4) and fields[1].isdecimal() and fields[-1].isdecimal()
 
 
 def _lfw_pairs(rows: list[tuple[str, list[str]]]) -> Pairs | None:
     """LFW's form: counts, and then for each fold its pairs of one person and its pairs of two."""
-    rows = [(place, " ".join(cells).split()) for place, cells in rows]
+    rows = [(place, " ".join(fields).split()) for place, fields in rows]
     counts: list[int] = []
     for _ in range(TITLE_ROWS):
-        if rows and not _is_lfw_row(cells := rows[0][1]):
-            counts = list(map(int, cells)) if "".join(cells).isdecimal() else counts
+        if rows and not _is_lfw_row(fields := rows[0][1]):
+            counts = list(map(int, fields)) if "".join(fields).isdecimal() else counts
             rows = rows[1:]
-    others = [cells[2] for _, cells in rows if len(cells) == 4 and _is_lfw_row(cells)]
+    others = [fields[2] for _, fields in rows if len(fields) == 4 and _is_lfw_row(fields)]
     if not (
         rows and (counts or any(n.lower() not in _TRUTH and not n.isdecimal() for n in others))
     ):
         return None
-    for place, cells in rows:
-        if not _is_lfw_row(cells):
-            raise InputError(f"{place}: expected 'name 1 2' or 'name 1 other 2'; got {cells}.")
+    for place, fields in rows:
+        if not _is_lfw_row(fields):
+            raise InputError(f"{place}: expected 'name 1 2' or 'name 1 other 2'; got {fields}.")
     if counts and len(rows) != 2 * math.prod(counts):
         raise InputError(
             f"{rows[-1][0]}: the list ends after {len(rows)} pairs, but its first line announces "
@@ -67,25 +67,25 @@ def _lfw_pairs(rows: list[tuple[str, list[str]]]) -> Pairs | None:
     sides = [(c[0], c[1], c[0 if len(c) == 3 else 2], c[-1]) for _, c in rows]
     first = _set_names(f"{name}/{name}_{int(number):04}" for name, number, _, _ in sides)
     second = _set_names(f"{name}/{name}_{int(number):04}" for _, _, name, number in sides)
-    same = np.array([len(cells) == 3 for _, cells in rows])
+    same = np.array([len(fields) == 3 for _, fields in rows])
     turns = np.append(0, np.cumsum(same[1:] & ~same[:-1]))
     return Pairs(first, second, same, np.arange(len(rows)) // (2 * counts[-1]) if counts else turns)
 
 
 def _pair_rows(path: Path, text: str, rows: list[tuple[str, list[str]]]) -> list[Row]:
     """YTF's lists are read by position, since the corrected one's header is not documented."""
-    for i, (_, cells) in enumerate(rows[:TITLE_ROWS]):
-        headed = heading(cells[0]) == "split_number" and len(cells) >= 5
-        if headed or (i == 0 and len(cells) in (5, 6) and (cells[0] + cells[1]).isdigit()):
+    for i, (_, fields) in enumerate(rows[:TITLE_ROWS]):
+        headed = heading(fields[0]) == "split_number" and len(fields) >= 5
+        if headed or (i == 0 and len(fields) in (5, 6) and (fields[0] + fields[1]).isdigit()):
             names = ("fold", "", "first", "second", "same", "corrected")
             return [Row(at, dict(zip(names, row, strict=False))) for at, row in rows[i + headed :]]
     if (table := read_table(path, _PAIR_COLUMNS, [["first"], ["second"]], text)) is not None:
         return table
-    if all(len(cells) == 1 for _, cells in rows):
-        rows = [(place, cells[0].split()) for place, cells in rows]
-    if rows and all(2 <= len(cells) <= 4 for _, cells in rows):
+    if all(len(fields) == 1 for _, fields in rows):
+        rows = [(place, fields[0].split()) for place, fields in rows]
+    if rows and all(2 <= len(fields) <= 4 for _, fields in rows):
         names4 = ("first", "second", "same", "fold")
-        return [Row(at, dict(zip(names4, cells, strict=False))) for at, cells in rows]
+        return [Row(at, dict(zip(names4, fields, strict=False))) for at, fields in rows]
     raise InputError(f"{path} is no pair list. Expected the columns first, second, same and fold.")
 
 
@@ -125,9 +125,9 @@ def read_pairs(location: Location, content: bytes | None = None) -> Pairs:
     if path.suffix.lower() == ".mat":
         return _pairs_of_mat(MatFile(path, content))
     text = read_text(path, content)
-    if photos := _lfw_pairs(cells := list(lines(text, path))):
+    if photos := _lfw_pairs(fields := list(lines(text, path))):
         return photos
-    rows = _pair_rows(path, text, cells)
+    rows = _pair_rows(path, text, fields)
     if not rows:
         raise InputError(f"{path} lists no pairs.")
     first, second = (_set_names(row.required(side) for row in rows) for side in ("first", "second"))

@@ -1,5 +1,6 @@
 """Reading what a model is asked about, prepared as its training frames were."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +16,13 @@ from sfdl_dask.data.ingest.clips import Clip, Prepared, Request
 from sfdl_dask.data.ingest.readers.layouts import read_source
 from sfdl_dask.data.ingest.readers.manifest import has_manifest
 from sfdl_dask.data.ingest.readers.numpy_files import holds_many_sets
-from sfdl_dask.data.ingest.readers.tree import content_of
+from sfdl_dask.data.ingest.readers.tree import content_of, media_listing
 from sfdl_dask.data.ingest.settling import check_like_crops, crop_choice, settled
+from sfdl_dask.data.names import Roll
 from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
 from sfdl_dask.data.sets import STILL, Sets, in_memory, join
 from sfdl_dask.data.store.contents import is_store, open_store
-from sfdl_dask.errors import InputError
+from sfdl_dask.errors import InputError, printable
 from sfdl_dask.runtime.storage import Location, expanded, without_secrets
 
 _LISTS_OF_SETS = (".csv", ".tsv", ".txt", ".mat")
@@ -125,11 +127,13 @@ def _read(
     if not locations:
         raise InputError("No probes were given.")
     sources: list[tuple[Recipe | None, Any]] = []
+    subjects = Roll()
     for location in locations:
         if "://" in os.fspath(location) or (expanded(location).is_dir() and is_store(location)):
             sources.append((None, _stored(location, recipe)))
         else:
             clips, defaults = _clips(location, gallery)
+            clips = [replace(c, subject=subjects.admit(c.subject, c.source)) for c in clips]
             sources.append((_recipe(Recipe.of(recipe), defaults, choices, clips), clips))
     for own, run in groupby(sources, lambda source: source[0]):
         if own is None:
@@ -155,7 +159,7 @@ def _clips(location: Location, gallery: bool) -> tuple[list[Clip], dict[str, Any
     path, shown = expanded(location).absolute(), os.fspath(location)
     if not path.exists():
         raise InputError(f"{shown} does not exist.")
-    if path.is_dir() and not has_manifest(folder := listing(path)):
+    if path.is_dir() and not has_manifest(folder := media_listing(path)):
         return _folder_clips(folder, shown, gallery)
     if path.is_dir() or suffix(path.name) in _LISTS_OF_SETS or holds_many_sets(path):
         found = read_source(path, Request())
@@ -202,6 +206,8 @@ def _recipe(
 
 def _probe(clip: Clip, prepared: Prepared, recipe: dict[str, Any]) -> Probe:
     name = clip.name or clip.source
+    for entry in prepared.skipped:
+        logging.getLogger(__name__).warning("%s: %s.", printable(entry["path"]), entry["reason"])
 
     def named(frames: list[np.ndarray], subject: str) -> Sets:
         names, subjects, scenarios = (

@@ -1,16 +1,21 @@
 """`ingest`: from the data that people have to a store."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sfdl_dask.data.experiment import Experiment, Pairs
+from sfdl_dask.data.experiment import Experiment, Pairs, checked_splits
 from sfdl_dask.data.ingest.clips import Found, Request, Unreadable
+from sfdl_dask.data.ingest.cutting import as_photos_if_asked, in_sets_of
+from sfdl_dask.data.ingest.excluding import excluding
 from sfdl_dask.data.ingest.lists import read_pairs
+from sfdl_dask.data.ingest.pictures.sizes import screened
 from sfdl_dask.data.ingest.readers.layouts import read_source
 from sfdl_dask.data.ingest.settling import check_like_crops, chosen_recipe, crop_choice, settled
 from sfdl_dask.data.ingest.writer import write_store
-from sfdl_dask.data.recipe import Recipe, Size
+from sfdl_dask.data.recipe import Recipe, Size, check_set_size
 from sfdl_dask.data.store.contents import Store, changing, open_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
@@ -30,8 +35,13 @@ def ingest(
     size: Size | None = None,
     rate: float | None = None,
     max_frames: int | None = None,
+    sets_of: int | None = None,
     layout: str | None = None,
     labels: Any = None,
+    variables: str | Sequence[str] | None = None,
+    axes: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+    splits: Any = None,
     pairs: Location | None = None,
     append: bool = False,
     overwrite: bool = False,
@@ -41,57 +51,110 @@ def ingest(
 
     Parameters
     ----------
-    source : a folder tree, a data set's download, a CSV manifest, a .npz, .npy or .mat file, or
-        a list of arrays.
-    store : a path or fsspec URL. After an interruption, the same call continues.
-    detect, cropped : whether video and large photos are scenes in which to find a face, or faces.
-    detector : a YuNet .onnx file to detect with.
-    network : "sface", an ONNX face network's path, or "none". With a network, faces are aligned
-        and kept in colour. By default, `detect` uses "sface" if it can be had, and warns if not.
-    size : the stored frames' (height, width).
-    rate : frames taken from a second of video; 10 by default, and 0 for all.
-    max_frames : at most this many frames of a set, spread over it; 400 by default for video.
-    layout : the source's kind, where it is not recognised.
-    labels : a subject for each set of arrays, or a file that lists them.
-    pairs : a pair list to keep in the store.
-    append, overwrite : add to the store that is there, or replace it.
-    skip_bad : go on past unreadable files, and list them in the Dataset's `skipped` attribute.
+    source : path, list of arrays or array
+        A folder tree, a data set's download, a CSV manifest, or a .npz, .npy or .mat file. In a
+        list, each array is a set. In one array, each row is a picture, a vector or a set.
+    store : path or fsspec URL
+        Where the store goes. After an interruption, the same call continues.
+    detect, cropped : bool
+        Whether video and large photos are scenes in which to find a face, or faces already.
+    detector : path, optional
+        A YuNet .onnx file to detect with.
+    network : "sface", "none" or the path of an ONNX face network, optional
+        With a network, faces are aligned and kept in colour. By default, `detect` uses "sface" if
+        it can be had, and warns if not.
+    size : (height, width), optional
+        Of the stored frames. By default, the source decides.
+    rate : float, optional
+        Frames taken from a second of video: 10 by default, and 0 for all.
+    max_frames : int, optional
+        At most this many frames of a source's set, spread over it: 400 by default for video.
+    sets_of : int, optional
+        Cut each person's pictures into sets of this many, in order. The last may be shorter.
+    layout : str, optional
+        The source's kind, where it is not recognised.
+    labels : sequence, path or str, optional
+        A subject for each set of arrays, a file that lists them, or the name of the source's
+        variable or column that holds them. "FILE:NAME" names one in another file.
+    variables : str or list of str, optional
+        The variable of an array file that holds the sets, or the two to train and to test on.
+    axes : str, optional
+        What an array's axes mean, such as "nhw", "nchw" or "ntd": n counts what is labelled, t a
+        set's frames, h and w pixels, c colours, and d features.
+    exclude : str or list of str, optional
+        Patterns, such as "*_Ambient.pgm", for files and folders to leave out.
+    splits : array, list or scikit-learn splitter, optional
+        Splits of the source's sets to keep in the store: masks shaped (splits, sets) that are true
+        for training sets, or (train, test) pairs of positions.
+    pairs : path, optional
+        A pair list to keep in the store. If it names photos, each photo becomes a set.
+    append, overwrite : bool
+        Add to the store that is there, or replace it.
+    skip_bad : bool
+        Go on past what cannot be read, and list it in the Dataset's `skipped` attribute.
+
+    Returns
+    -------
+    xarray.Dataset
+        The store, as `open_sets` gives it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> photos = np.zeros((6, 24, 20), np.uint8) + np.uint8(range(6))[:, None, None]
+    >>> labels = [1, 1, 1, 1, 2, 2]
+    >>> sets = ingest(photos, "memory://photos", labels=labels, sets_of=2, overwrite=True)
+    >>> sets["set"].values.tolist()
+    ['1/0', '1/1', '2/0']
     """
     from sfdl_dask.data.store.dataset import open_sets
 
     choices = crop_choice(detect, cropped, detector, network)
     choices |= {"size": size, "rate": rate, "max_frames": max_frames}
-    fill_store(
-        source, store, choices, layout=layout, labels=labels, pairs=pairs, append=append,
-        overwrite=overwrite, skip_bad=skip_bad,
+    request = Request(
+        layout, labels=labels, variables=_listed(variables), axes=axes, exclude=_listed(exclude),
+        sets_of=sets_of, splits=splits, pairs=pairs, skip_bad=skip_bad,
     )  # fmt: skip
+    fill_store(source, store, choices, request, append=append, overwrite=overwrite)
     return open_sets(store)
+
+
+def _listed(texts: str | Sequence[str] | None) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(map(str, texts or ()))
 
 
 def fill_store(
     source: Any,
     store: Location,
     choices: dict[str, Any],
+    request: Request,
     *,
-    layout: str | None,
-    labels: Any,
-    pairs: Location | None,
     append: bool,
     overwrite: bool,
-    skip_bad: bool,
 ) -> Store:
     """`ingest` without xarray. `choices` are fields of the recipe, or None where not given."""
     choices = {name: value for name, value in choices.items() if value is not None}
-    asked = Recipe(**choices)
+    asked, skip_bad = Recipe(**choices), request.skip_bad
+    request = replace(request, crop=choices.get("crop"), size=asked.size)
+    if (most := request.sets_of) is not None:
+        if isinstance(most, bool) or not isinstance(most, Integral) or most < 1:
+            raise InputError(f"--sets-of takes a whole number, 1 or more; got {most!r}.")
+        check_set_size(most, "With --sets-of, a set")
     with changing(store, append=append, overwrite=overwrite) as replaces:
         old = open_store(store) if append and replaces else None
-        pair_lists = {Path(pairs).name: read_pairs(pairs)} if pairs else {}
-        found = read_source(source, Request(layout, choices.get("crop"), asked.size, labels))
+        pair_lists = {Path(request.pairs).name: read_pairs(request.pairs)} if request.pairs else {}
+        found = _chosen_sets(source, request, old, locate(store))
         recipe = chosen_recipe(choices, found.defaults, _inherited(old, asked) if old else None)
-        if isinstance(found.clips, list):
+        if isinstance(clips := found.clips, list):
             if recipe.crop == "cropped" and "crop" not in choices:
-                check_like_crops(recipe, found.clips)
-            recipe = settled(recipe, found.clips)
+                check_like_crops(recipe, clips)
+            clips = screened(clips, recipe, skip_bad)
+            recipe = settled(recipe, clips)
+            if found.layout in ("tree", "manifest") and not found.experiment([]).splits:
+                clips, most = as_photos_if_asked(clips, most, pair_lists.values())
+            found = replace(found, clips=clips)
+        if most:
+            found = in_sets_of(most, found, recipe, skip_bad)
         found = _amended(found, recipe, pair_lists)
         try:
             return write_store(
@@ -101,6 +164,24 @@ def fill_store(
             if skip_bad or found.layout == "npz":
                 raise
             raise InputError(f"{error} To go on without it, give --skip-bad.") from error
+
+
+def _chosen_sets(source: Any, request: Request, old: Store | None, store: str) -> Found:
+    """The source's sets, less what the user leaves out, and with the user's splits."""
+    found = read_source(source, request, old.sets if old else None)
+    if store in found.ignored:  # a new store in the source's folder, which holds only its lock yet
+        found.ignored.remove(store)
+    if request.exclude:
+        if found.layout in ("arrays", "npz", "mat"):
+            raise InputError("--exclude leaves out files and folders, not parts of an array.")
+        found = excluding(request.exclude, found, locate(source))
+    if request.splits is None:
+        return found
+    clips = list(found.clips)
+    subjects = [clip.subject for clip in clips]
+    splits = checked_splits(request.splits, subjects)
+    experiment = replace(found.experiment(subjects), protocol=None, splits=splits)
+    return replace(found, clips=clips, experiment=lambda _: experiment)
 
 
 def _inherited(old: Store, asked: Recipe) -> dict[str, Any]:

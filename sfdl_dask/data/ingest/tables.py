@@ -1,4 +1,4 @@
-"""CSV files as spreadsheets and editors save them. Every cell stays text."""
+"""CSV files as spreadsheets and editors save them. Every field stays text."""
 
 import csv
 import io
@@ -19,14 +19,14 @@ class Row:
     """`place` names the file and line for messages. A column that the file lacks is ""."""
 
     place: str
-    cells: dict[str, str]
+    fields: dict[str, str]
 
     def __getitem__(self, column: str) -> str:
-        if "\n" in (cell := self.cells.get(column, "")):
+        if "\n" in (field := self.fields.get(column, "")):
             raise InputError(
                 f"{self.place}: a value runs over several lines. Is a quote left open?"
             )
-        return cell
+        return field
 
     def number(self, column: str) -> float:
         return number(self.required(column), self.place)
@@ -47,19 +47,19 @@ def read_text(path: Path, content: bytes | None = None) -> str:
 
 
 def lines(text: str, path: Path, delimiter: str = "") -> Iterator[tuple[str, list[str]]]:
-    """The place and the trimmed cells of each row that is not blank."""
+    """The place and the trimmed fields of each row that is not blank."""
     delimiter = delimiter or max(_DELIMITERS, key=text.count)
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
-        for cells in reader:
-            if any(trimmed := [cell.strip() for cell in cells]):
+        for fields in reader:
+            if any(trimmed := [field.strip() for field in fields]):
                 yield f"{path}, line {reader.line_num}", trimmed
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
 
 
-def heading(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+def heading(field: str) -> str:
+    return re.sub(r"[\W_]+", "_", field.lower()).strip("_")
 
 
 def read_table(
@@ -81,16 +81,16 @@ def read_table(
                 used = {*columns, *chain(*required)}
                 if twice := [name for name in names if name in used and names.count(name) > 1]:
                     raise InputError(f"{place}: several columns give the {twice[0]}. Keep one.")
-                return [_row(at, names, cells) for at, cells in rows if cells != header]
+                return [_row(at, names, fields) for at, fields in rows if fields != header]
     return None
 
 
-def _row(place: str, names: list[str], cells: list[str]) -> Row:
-    if any(cells[len(names) :]):
+def _row(place: str, names: list[str], fields: list[str]) -> Row:
+    if any(fields[len(names) :]):
         raise InputError(
             f"{place} has more cells than the header. Put quotes around a value with a comma."
         )
-    return Row(place, dict(zip(names, chain(cells, repeat("")), strict=False)))
+    return Row(place, dict(zip(names, chain(fields, repeat("")), strict=False)))
 
 
 def number(text: str, place: str) -> float:

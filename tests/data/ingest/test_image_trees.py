@@ -158,10 +158,59 @@ def test_an_ambiguous_tree_is_refused(tmp_path, files, message):
 def test_a_scene_is_never_taken_for_a_face_unasked(tmp_path, size, position):
     write_tree(tmp_path / "in")
     save(tmp_path / f"in/bob/a/{position}.png", pattern(0, size))
-    for options in ({}, {"skip_bad": True}, {"size": (30, 30)}):
+    for options in ({}, {"cropped": True}, {"size": (30, 30)}):
         with pytest.raises(InputError, match=r"bob/a.*--detect.*--cropped"):
             ingest(tmp_path / "in", tmp_path / "s", **options)
-    assert ingest(tmp_path / "in", tmp_path / "s", cropped=True).frames.shape == (12, 24, 20)
+    assert ingest(tmp_path / "in", tmp_path / "s", skip_bad=True).frames.shape == (11, 24, 20)
+
+
+@pytest.mark.parametrize("cropped", [False, True])
+def test_a_scene_in_every_folder_is_named_and_decides_nothing(tmp_path, cropped):
+    expected = write_tree(tmp_path / "in", ["ann", "bob", "cy"], frames=4)
+    scenes = [save(tmp_path / "in" / n / "0_Ambient.pgm", pattern(0, (480, 640))) for n in expected]
+    with pytest.raises(InputError, match="--exclude") as refusal:
+        ingest(tmp_path / "in", tmp_path / "s", cropped=cropped)
+    assert all(str(scene) in str(refusal.value) for scene in scenes)
+    for options in ({"exclude": "*_ambient.*"}, {"skip_bad": True}):
+        sets = ingest(tmp_path / "in", tmp_path / "s", cropped=cropped, overwrite=True, **options)
+        assert_same_sets(contents(sets), expected)
+    assert [entry["path"] for entry in sets.attrs["skipped"]] == list(map(str, scenes))
+
+
+def test_a_scene_that_the_sample_misses_is_no_face_either(tmp_path, monkeypatch):
+    monkeypatch.setattr("sfdl_dask.data.ingest.pictures.sizes._SAMPLE", 2)
+    write_tree(tmp_path / "in", frames=8)
+    save(tmp_path / "in/ann/a/0.png", pattern(0, (480, 640)))
+    with pytest.raises(InputError, match=r"a/0\.png: it is 640x480 among faces.*--skip-bad"):
+        ingest(tmp_path / "in", tmp_path / "s", cropped=True)
+
+
+def test_an_icon_at_the_start_of_every_folder_does_not_decide_the_size(tmp_path):
+    for name in write_tree(tmp_path / "in", frames=4):
+        save(tmp_path / "in" / name / "0.png", pattern(0, (8, 12)))
+    assert ingest(tmp_path / "in", tmp_path / "s").frames.shape == (16, 24, 20)
+
+
+def test_folders_and_files_can_be_excluded(tmp_path):
+    written = write_tree(tmp_path / "b")
+    sets = ingest(tmp_path / "b", tmp_path / "s", exclude=["b", "ann/a/1.png"])
+    assert_same_sets(contents(sets), {"ann/a": written["ann/a"][::2], "bob/a": written["bob/a"]})
+    with pytest.raises(InputError, match=r"--exclude \*.jpg matches no file"):
+        ingest(tmp_path / "b", tmp_path / "t", exclude="*.jpg")
+
+
+@pytest.mark.parametrize(
+    ("other", "subjects"), [("Ann\u00a0Lee\u200b ", 1), ("ann lee", 0), (" ", 0)]
+)
+def test_folder_names_follow_the_rules_of_a_manifest(tmp_path, other, subjects):
+    write_tree(tmp_path / "in", ["Ann Lee"], ["a"])
+    write_tree(tmp_path / "in", [other], ["b"])
+    if subjects:
+        sets = ingest(tmp_path / "in", tmp_path / "s")
+        assert sets.set.values.tolist() == ["Ann Lee/a", "Ann Lee/b"]
+    else:
+        with pytest.raises(InputError, match=r"is nearly|blank"):
+            ingest(tmp_path / "in", tmp_path / "s")
 
 
 def half(path):

@@ -14,7 +14,7 @@ from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import array_digest
 
-_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 1023), (0, 4095), (0, 65535))
+_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 1023), (0, 4095), (0, 16383), (0, 65535))
 
 
 class Levels(NamedTuple):

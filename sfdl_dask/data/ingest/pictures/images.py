@@ -1,21 +1,34 @@
 """Sets whose frames are image files."""
 
 import hashlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sfdl_dask.data.files import frame_numbers, listing, natural, stamp
+from sfdl_dask.data.ingest.arrays.frames import Levels
 from sfdl_dask.data.ingest.clips import Content, Prepared, Unreadable
 from sfdl_dask.data.ingest.pictures.boxes import Box
-from sfdl_dask.data.ingest.pictures.cropping import allowed_shrink, crop_faces
-from sfdl_dask.data.ingest.pictures.decoding import decode
+from sfdl_dask.data.ingest.pictures.cropping import allowed_shrink, crop_faces, is_scene
+from sfdl_dask.data.ingest.pictures.decoding import decode, deep_values, image_size
 from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.pictures.tracking import Origin, Point
-from sfdl_dask.data.recipe import Recipe, Size, check_set_size
+from sfdl_dask.data.recipe import FACE_SIDE, Recipe, Size, check_set_size
 from sfdl_dask.data.views import evenly
+
+
+def is_odd(size: Size, usual: Size | None) -> bool:
+    """Whether a picture may be a scene, and is larger and of other proportions than the `usual`."""
+    if usual is None or not is_scene(size, FACE_SIDE):
+        return False
+    larger, wider = math.prod(size) / math.prod(usual), size[1] / size[0] * usual[0] / usual[1]
+    return (larger > 1 and wider > 1.25) or (larger > 6 and abs(wider - 1) > 0.1)
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class Images(Content):
     contents: list[bytes] | None = None
     start: Point | None = None
     origin: Origin = "unknown"
+    usual: Size | None = None  # of the source's pictures, if those that are odd must be refused
 
     def __post_init__(self) -> None:
         check_set_size(self.count, self.folder or (self.names or [""])[0])
@@ -56,22 +70,21 @@ class Images(Content):
             raise Unreadable(self.folder, "the set is empty")
         return names
 
+    def only(self, positions: Sequence[int], names: list[str] | None = None) -> "Images":
+        """Some of the files. `names` saves listing the folder again."""
+
+        def chosen(values: list[Any] | None) -> Any:
+            return values and [values[i] for i in positions]
+
+        return replace(
+            self, count=len(positions), names=chosen(names or self._names()),
+            boxes=chosen(self.boxes), contents=chosen(self.contents),
+        )  # fmt: skip
+
     def one_by_one(self) -> list[tuple[str, "Images"]]:
         """Each file's path, and the file as a set by itself."""
-
-        def only(values: list[Any] | None, i: int) -> list[Any] | None:
-            return values and [values[i]]
-
-        return [
-            (
-                self._path(name),
-                replace(
-                    self, count=1, names=[name], boxes=only(self.boxes, i),
-                    contents=only(self.contents, i),
-                ),
-            )
-            for i, name in enumerate(self._names())
-        ]  # fmt: skip
+        names = self._names()
+        return [(self._path(name), self.only([i], names)) for i, name in enumerate(names)]
 
     def _path(self, name: str) -> str:
         return f"{self.folder}/{name}" if self.folder else name
@@ -91,14 +104,31 @@ class Images(Content):
         else:
             names = self.names or sorted(listing(Path(self.folder)).images)
             files = [stamp(self._path(name)) for name in names]
-        return [self.folder, files, self.boxes, self.start, self.origin]
+        return [self.folder, files, self.boxes, self.start, self.origin, self.usual]
 
     def frame_size(self) -> Size | None:
-        path = self._path(self._names()[0])
-        return decode(self._content(0, path), path, lambda _: 8)[1]
+        """The middle one of a few pictures' sizes, so that one unusual picture decides nothing."""
+        names, sizes = self._names(), []
+        for i in evenly(len(names), 3).tolist():
+            with suppress(Unreadable):  # reported, or skipped, when its turn comes
+                sizes.append(image_size(self._content(i, path := self._path(names[i])), path))
+        sizes = sorted((size for size in sizes if not is_odd(size, self.usual)), key=math.prod)
+        return sizes[len(sizes) // 2] if sizes else None
+
+    def _levels(self, names: list[str]) -> Levels:
+        """One black and one white for all the set's pictures that have more than 8 bits."""
+
+        def deep() -> Iterator[np.ndarray]:
+            for i, path in enumerate(map(self._path, names)):
+                with suppress(Unreadable):
+                    if (values := deep_values(self._content(i, path), path)) is not None:
+                        yield values
+
+        return Levels.of(deep())
 
     def prepare(self, recipe: Recipe, skip_bad: bool) -> Prepared:
         names, skipped = self._names(), []
+        levels = cache(partial(self._levels, names))
         numbers = frame_numbers(names)
 
         def pictures() -> Iterator[Picture]:
@@ -107,7 +137,15 @@ class Images(Content):
                 path, box = self._path(names[i]), self.boxes[i] if self.boxes else None
                 try:
                     shrink = partial(allowed_shrink, recipe, box)
-                    pixels, size = decode(self._content(i, path), path, shrink, recipe.colour)
+                    pixels, size = decode(
+                        self._content(i, path), path, shrink, recipe.colour, levels
+                    )
+                    if self.usual and is_odd(size, self.usual):
+                        raise Unreadable(
+                            path,
+                            f"it is {size[1]}x{size[0]} among faces of about {self.usual[1]}x"
+                            f"{self.usual[0]} pixels, and may show a whole scene",
+                        )
                 except Unreadable as error:
                     if not skip_bad:
                         raise

@@ -76,7 +76,7 @@ def _partition_folder(data: Path, root: Path) -> Path | None:
 
 
 def _rows(path: Path) -> list[tuple[str, list[str]]]:
-    return [(place, list(filter(None, cells))) for place, cells in lines(read_text(path), path)]
+    return [(place, list(filter(None, fields))) for place, fields in lines(read_text(path), path)]
 
 
 def _partitions(folder: Path, subjects: list[str]) -> dict[str, Split]:

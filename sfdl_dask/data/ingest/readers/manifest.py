@@ -1,6 +1,7 @@
 """CSV manifests: a row for each image, video, array file or folder of frames."""
 
 import csv
+import io
 import os
 import re
 import unicodedata
@@ -14,6 +15,7 @@ from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, listing, natur
 from sfdl_dask.data.ingest.clips import Clip, Content, Found
 from sfdl_dask.data.ingest.labels import SUBJECT_HEADINGS, subject_heading
 from sfdl_dask.data.ingest.pictures.boxes import Box
+from sfdl_dask.data.ingest.pictures.containers import is_video
 from sfdl_dask.data.ingest.pictures.images import Images
 from sfdl_dask.data.ingest.pictures.video import Video
 from sfdl_dask.data.ingest.readers.numpy_files import ArrayFiles
@@ -22,7 +24,7 @@ from sfdl_dask.data.ingest.tables import Row, number, read_table, read_text
 from sfdl_dask.data.names import Roll, name_of, set_name_of
 from sfdl_dask.data.sets import STILL
 from sfdl_dask.errors import InputError
-from sfdl_dask.runtime.storage import expanded
+from sfdl_dask.runtime.storage import expanded, write_atomically
 
 MANIFEST = "manifest.csv"
 
@@ -65,10 +67,10 @@ def _box(row: Row) -> Box | None:
         box = Box.from_eyes((left_x, left_y), (right_x, right_y))
     else:
         if row["box"]:
-            cells = re.split(r"[\s,;:]+", row["box"].strip("[]() "))
-            if len(cells) != 4:
+            fields = re.split(r"[\s,;:]+", row["box"].strip("[]() "))
+            if len(fields) != 4:
                 raise InputError(f"{row.place}: a box is 'x y width height'; got {row['box']!r}.")
-            x, y, width, height = (number(cell, row.place) for cell in cells)
+            x, y, width, height = (number(field, row.place) for field in fields)
         elif row["x"] or row["y"]:
             x, y, width, height = map(row.number, _SIZED)
         elif any(row[column] for column in _CORNERS):
@@ -103,7 +105,7 @@ def _content(entries: list[_Entry], name: str) -> Content:
             f"{entries[1].place}: the set {name!r} has several rows, but a video or a folder is a "
             "set by itself. Give each its own set, or leave the set empty."
         )
-    if kinds <= VIDEOS and not first.path.is_dir():
+    if (kinds <= VIDEOS and not first.path.is_dir()) or is_video(first.path):
         return Video(str(first.path), first.box)
     if not first.path.exists():
         raise InputError(f"{first.place}: {first.path} does not exist.")
@@ -126,11 +128,11 @@ def _set_name(row: Row, subject: str, entry: _Entry, folder: Path) -> str:
 
 def _check_decimals(rows: list[Row]) -> None:
     """1.200 may be a thousand and more, if other numbers have decimal commas."""
-    cells = [(row, row[c]) for row in rows for c in (*_SIZED, *_CORNERS, *_EYES) if row[c]]
-    if any("," in cell for _, cell in cells):
-        for row, cell in cells:
-            if re.fullmatch(r"\d+\.\d{3}", cell):
-                raise InputError(f"{row.place}: beside decimal commas, {cell!r} is ambiguous.")
+    fields = [(row, row[c]) for row in rows for c in (*_SIZED, *_CORNERS, *_EYES) if row[c]]
+    if any("," in field for _, field in fields):
+        for row, field in fields:
+            if re.fullmatch(r"\d+\.\d{3}", field):
+                raise InputError(f"{row.place}: beside decimal commas, {field!r} is ambiguous.")
 
 
 def _rows(path: Path, text: str) -> list[Row] | None:
@@ -200,10 +202,10 @@ def read_flat_folder(folder: Listing, column: Any) -> Found:
     if not os.access(folder.path, os.W_OK):
         manifest, prefix = Path(f"{folder.path.name}-{MANIFEST}").absolute(), f"{folder.path}/"
     if not manifest.exists():
-        with manifest.open("x", newline="", encoding="utf-8-sig", errors="replace") as file:
-            writer = csv.writer(file)
-            writer.writerow(("path", "subject", "set", "scenario"))
-            writer.writerows((prefix + n, "", "", "") for n in sorted(folder.media, key=natural))
+        writer = csv.writer(text := io.StringIO())
+        writer.writerow(("path", "subject", "set", "scenario"))
+        writer.writerows((prefix + n, "", "", "") for n in sorted(folder.media, key=natural))
+        write_atomically(manifest, text.getvalue().encode("utf-8-sig", errors="replace"))
     other_way = " If its folders are the subjects, give --layout tree." if folder.folders else ""
     raise InputError(
         f"The files in {folder.path} are not sorted into a folder for each subject. Fill in the "

@@ -1,10 +1,12 @@
 """Folder trees: subject/set/image, subject/clip.mov, subject/set.npy and subject/photo."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from sfdl_dask.data.files import ARRAYS, IMAGES, VIDEOS, Listing, listing, suffix
 from sfdl_dask.data.ingest.clips import Clip, Content, Found
+from sfdl_dask.data.ingest.pictures.containers import is_video
 from sfdl_dask.data.ingest.pictures.images import Images
 from sfdl_dask.data.ingest.pictures.video import Video
 from sfdl_dask.data.ingest.readers.numpy_files import ArrayFiles
@@ -22,13 +24,20 @@ def content_of(path: Path) -> Content:
         if inside.arrays and not inside.images:
             return ArrayFiles(list(map(str, inside.paths(inside.arrays))))
         return Images(str(path), len(inside.images))
-    if suffix(path.name) in VIDEOS:
-        return Video(str(path))
     if suffix(path.name) in ARRAYS:
         return ArrayFiles([str(path)])
     if suffix(path.name) in IMAGES:
         return Images.of([path])
+    if suffix(path.name) in VIDEOS or is_video(path):
+        return Video(str(path))
     raise InputError(f"{path} is not an image, a video, an array file or a folder of frames.")
+
+
+def media_listing(folder: Path) -> Listing:
+    """A folder's entries, with videos told by their content too."""
+    found = listing(folder)
+    videos = [name for name in found.others if is_video(folder / name)]
+    return replace(found, videos=found.videos + videos, others=list({*found.others} - {*videos}))
 
 
 def _file_clips(folder: Listing, names: list[str], prefix: str, subject: str) -> list[Clip]:
@@ -70,7 +79,7 @@ def _set_folder(folder: Listing, subject: str, ignored: list[str]) -> list[Clip]
 
 def _subject_folder(folder: Listing, ignored: list[str]) -> list[Clip]:
     subject = folder.path.name
-    clips = [c for f in folder.folders for c in _set_folder(listing(f), subject, ignored)]
+    clips = [c for f in folder.folders for c in _set_folder(media_listing(f), subject, ignored)]
     ignored += map(str, folder.paths(folder.others))
     if len(folder.images) > 1 and not (clips or folder.videos):
         ignored += map(str, folder.paths(folder.arrays))
@@ -90,7 +99,7 @@ def read_tree(root: Listing) -> Found:
             "Ingest one of them, and add another with --append."
         )
     ignored = list(map(str, root.paths(root.media + root.others)))
-    clips = [clip for f in root.folders for clip in _subject_folder(listing(f), ignored)]
+    clips = [clip for f in root.folders for clip in _subject_folder(media_listing(f), ignored)]
     if not clips:
         example = f", only files such as {ignored[0]}" if ignored else ""
         raise InputError(f"{root.path} holds no images, videos or arrays{example}. {_EXPECTED}.")

@@ -202,7 +202,7 @@ def read_array_file(path: Path, request: Request) -> Found:
     file = open_arrays(path)
     if isinstance(file, NumpyFile) and "set_size" in file.outline:
         return read_packed(file, request)
-    names = _data_variables(file, request.variables)
+    names = _data_variables(file, [n for text in request.variables for n in text.split(",")])
     declared, source = [file.outline[name] for name in names], f"{path}:{','.join(names)}"
     if is_cells(declared[0]):  # their limits do not depend on the labels
         _arrangement(source, declared, 0, request.axes)

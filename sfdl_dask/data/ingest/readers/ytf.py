@@ -27,7 +27,7 @@ from sfdl_dask.data.recipe import Recipe, check_set_size
 from sfdl_dask.errors import InputError
 
 # In order of preference.
-FOLDERS = {
+FOLDERS: dict[str, str] = {
     "ytf": "aligned_images_DB",
     "ytf-frames": "frame_images_DB",
     **dict.fromkeys(("ytf-lbp", "ytf-fplbp", "ytf-cslbp"), "descriptors_DB"),
@@ -67,11 +67,11 @@ class Descriptors(Content):
 def _boxes(path: Path, content: bytes | None = None) -> dict[str, Box]:
     """A person's boxes by `video/file`. Rows give the centre, not a corner."""
     boxes = {}
-    for place, cells in lines(read_text(path, content), path):
-        if len(cells) < 6:
-            raise InputError(f"{place}: expected a path, 0, x, y, width and height; got {cells}.")
-        key = "/".join(re.split(r"[\\/]", cells[0])[-2:]).lower()
-        boxes[key] = Box(*(number(cell, place) for cell in cells[2:6]))
+    for place, fields in lines(read_text(path, content), path):
+        if len(fields) < 6:
+            raise InputError(f"{place}: expected a path, 0, x, y, width and height; got {fields}.")
+        key = "/".join(re.split(r"[\\/]", fields[0])[-2:]).lower()
+        boxes[key] = Box(*(number(field, place) for field in fields[2:6]))
     return boxes
 
 

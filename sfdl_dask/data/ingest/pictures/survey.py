@@ -1,0 +1,146 @@
+"""What a video's packets tell without decoding: times, key frames, damage and an early end."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfdl_dask.data.ingest.clips import Unreadable
+from sfdl_dask.data.ingest.pictures import containers
+from sfdl_dask.data.ingest.pictures.clocks import steadied
+from sfdl_dask.errors import require
+
+_DECLARE_THEIR_LENGTH = ("mov", "avi", "matroska", "asf", "flv", "mxf")
+_FRAMING = 128  # bytes: Matroska and AVI have fewer between packets, unless damage was skipped
+_TRAILER, _INDEX = 4096, 100  # bytes that may follow the packets: in all, and for each
+_NEAR = 3  # frames by which reordering and parsing may displace a sign of damage
+
+
+class KeyFrame(NamedTuple):
+    """Where decoding can start: a frame's number, and its packet's ordinal, byte and time stamp."""
+
+    number: int = 0
+    packet: int = 0
+    position: int = 0
+    ticks: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Each frame's time in seconds from the first, and the `duration` at which the last ends.
+
+    The `broken` packets are damaged, and about `missing` frames are not in the file. `ending` says
+    what is wrong with the file's end, and `is_cut` whether its header declares more.
+    """
+
+    path: str
+    times: np.ndarray
+    duration: float
+    keys: list[KeyFrame]
+    broken: frozenset[int]
+    missing: int
+    ending: str
+    is_cut: bool
+
+    def losses(self, damaged: set[int]) -> list[dict[str, str]]:
+        """What to tell the user, given the packets that decoding has lost."""
+        count, total = len(damaged) + self.missing, len(self.times) + self.missing
+        lost = f"{count} of its {total} frames are damaged or missing, and are left out"
+        reason = "; ".join(filter(None, (self.ending, lost * bool(count))))
+        return [Unreadable(self.path, reason).entry()] if reason else []
+
+
+@dataclass
+class _Packets:
+    """By ordinal: each video packet's time, the key frames' places, and two signs of damage."""
+
+    stamps: list[float] = field(default_factory=list)
+    keys: dict[int, tuple[int, int]] = field(default_factory=dict)
+    flagged: set[int] = field(default_factory=set)
+    after_a_skip: set[int] = field(default_factory=set)
+    end: float = 0  # of any stream, in seconds
+    furthest: float = 0  # byte
+
+    def read(self, container: Any, stream: Any) -> None:
+        position, reached = 0, math.inf
+        for packet in containers.packets(container):
+            ordinal = len(self.stamps)
+            if packet is None:
+                self.flagged.add(ordinal)
+                continue
+            if packet.pos not in (None, position):  # laced packets share a position
+                if packet.pos > reached + _FRAMING:
+                    self.after_a_skip.add(ordinal)
+                position = reached = packet.pos
+            reached += packet.size
+            self.furthest = max(self.furthest, reached if position else 0)
+            ticks = packet.dts if packet.pts is None else packet.pts
+            if ticks is not None:
+                self.end = max(self.end, float((ticks + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index != stream.index:
+                continue
+            if packet.is_keyframe and not (packet.is_discard and ordinal):
+                self.keys[ordinal] = packet.pos or 0, packet.dts or ticks or 0
+            if not packet.is_discard:
+                self.flagged.update([ordinal] * packet.is_corrupt)
+                self.stamps.append(math.nan if ticks is None else float(ticks * packet.time_base))
+
+
+def _is_torn(path: str, stream: Any) -> bool:
+    """Whether a transport stream ends within a frame.
+
+    H.265's decoder does not notice, but a frame's last packet is nearly always padded.
+    """
+    if (last := containers.last_transport_packet(path)) is None:
+        return True
+    is_video = int.from_bytes(last[1:3]) & 0x1FFF == stream.id
+    padded = last[3] & 0x20 and not (last[4] == 7 and last[5] & 0x10)  # by more than a clock
+    return is_video and not padded and stream.codec_context.name == "hevc"
+
+
+def survey(path: str) -> Survey:
+    found = _Packets()
+    with containers.opened(path) as (container, stream):
+        found.read(container, stream)
+        kind, size = container.format.name.split(",")[0], container.size
+        period = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        may_jump = container.format.flags & require("av.format", "video").Flags.ts_discont.value
+        declared = (container.duration or 0) / 1e6 if kind in _DECLARE_THEIR_LENGTH else 0
+        if kind == "avi":  # FFmpeg shortens a cut AVI's duration to fit
+            declared = float(stream.frames * stream.time_base)
+        torn = kind == "mpegts" and _is_torn(path, stream)
+    if not (count := len(found.stamps)):
+        raise Unreadable(path, "it holds no frames")
+    is_key = np.isin(range(count), list(found.keys))
+    times, numbers, period = steadied(np.array(found.stamps), is_key, period, bool(may_jump))
+    starts = [KeyFrame(int(numbers[i]), i, *at) for i, at in found.keys.items() if 0 < i < count]
+    keys = [KeyFrame(), *(key for key in starts if key.position and key.number)]
+
+    gaps = np.diff(times)
+    holes = (np.rint(gaps / period) - 1).clip(0)
+
+    def near(ordinal: int) -> range:
+        number = numbers[min(ordinal, count - 1)]
+        return range(max(number - _NEAR, 0), min(number + _NEAR, count - 1))
+
+    whole = containers.has_all_its_bytes(path)
+    skips = found.after_a_skip if kind in ("matroska", "avi") else ()
+    slack = period / 2 if whole and skips and kind == "avi" else 2 * gaps.max(initial=period) + 0.05
+    short = bool(found.end < declared - slack)
+    signs = found.flagged | {i for i in skips if (short and whole) or holes[near(i)].any()}
+    missing = holes[list({number for i in signs for number in near(i)})].sum()
+    missing += short * round((declared - found.end) / period)
+    # Where two recordings were joined, the container sees a break. There the decoder judges.
+    broken = {i for i in signs if not is_key[i : i + _NEAR].any()}
+    broken.update([0] * bool(starts and not is_key[0]), [count - 1] * torn)
+
+    duration, unread = float(times[-1] + period), size - found.furthest
+    cut = not whole and (short or (declared > 0 and count - 1 in found.flagged))
+    ending = ""
+    if cut or torn:
+        ending = f"it is cut short, at {found.end:.1f} of {declared:.1f} seconds"
+        ending = ending if cut else f"it is cut short, after {duration:.1f} seconds"
+    elif found.furthest and unread > max(size / 3, _TRAILER + _INDEX * count):
+        ending = f"its last {unread:,} bytes, after {duration:.1f} seconds, cannot be read"
+    return Survey(path, times, duration, keys, frozenset(broken), int(missing), ending, cut)
