@@ -12,6 +12,7 @@ from sfdl_dask.data.ingest.probes import read_probes
 from sfdl_dask.data.ingest.settling import DEFAULT_NETWORK, chosen_recipe, crop_choice
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import STILL, Sets
+from sfdl_dask.decisions.scores import check_can_choose
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.baselines.cosine import Cosine
 from sfdl_dask.runtime.storage import Location
@@ -19,9 +20,12 @@ from sfdl_dask.runtime.storage import Location
 Sources = Location | Sequence[Location]
 
 
-def read_gallery(source: Sources, recipe: dict[str, Any], **cropping: Any) -> Sets:
-    """As `read_probes`. People who have a still are known by their stills alone."""
-    sets = read_probes(source, recipe, gallery=True, **cropping)
+def read_gallery(model: Any, source: Sources | None, **cropping: Any) -> Sets | None:
+    """The gallery to choose among, if any. People who have a still are known by stills alone."""
+    check_can_choose(model, gallery=source is not None)
+    if source is None:
+        return None
+    sets = read_probes(source, model.recipe_, gallery=True, **cropping)
     still = sets.scenarios == STILL
     return sets.take(still | ~np.isin(sets.subjects, sets.subjects[still]))
 

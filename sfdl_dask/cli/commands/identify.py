@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from sfdl_dask.data.ingest.probes import Probe
     from sfdl_dask.decisions.identify import Identity
 
-_DECISIONS = {True: "match", False: "unknown", None: "nearest only"}
+DECISIONS = {True: "match", False: "unknown", None: "nearest only"}
+Gallery = Annotated[
+    str | None,
+    Option(metavar="STILLS", help="Choose among these people instead of the trained ones."),
+]
 
 
 def identify(
@@ -23,10 +27,7 @@ def identify(
     probes: Annotated[
         list[str], Argument(metavar="PROBE...", help="Videos, folders, photos or stores.")
     ],
-    gallery: Annotated[
-        str | None,
-        Option(metavar="STILLS", help="Choose among these people instead of the trained ones."),
-    ] = None,
+    gallery: Gallery = None,
     top: Annotated[int, Option(min=1, metavar="K", help="Show the K nearest subjects.")] = 1,
     sheet: Annotated[
         Path | None,
@@ -43,16 +44,14 @@ def identify(
     from sfdl_dask.data.sheets import check_sheet, draw_sheet
     from sfdl_dask.decisions.galleries import read_gallery
     from sfdl_dask.decisions.identify import Identifying
-    from sfdl_dask.decisions.scores import check_can_choose
     from sfdl_dask.methods.registry import load_model
 
     trained = load_model(model)
-    check_can_choose(trained, gallery=gallery is not None)
     if sheet:
         check_sheet(sheet)
     cropping: dict[str, Any] = {"detect": detect, "cropped": cropped, "detector": detector}
     with running(cluster):
-        stills = None if gallery is None else read_gallery(gallery, trained.recipe_, **cropping)
+        stills = read_gallery(trained, gallery, **cropping)
         footage = read_footage(probes, trained.recipe_, **cropping)
         found = Identifying(trained, stills)(footage, top)
     if as_json:
@@ -83,7 +82,7 @@ def _lines(one: "Identity", also: str = "") -> list[tuple[Any, ...]]:
             also or one.probe,
             subject,
             f"{score:.4f}",
-            *((f"rank {i + 1}", "") if i else (_DECISIONS[one.accepted], frames)),
+            *((f"rank {i + 1}", "") if i else (DECISIONS[one.accepted], frames)),
         )
         for i, (subject, score) in enumerate(one.candidates)
     ] or [(one.probe, "", "", "no face", frames)]
@@ -111,7 +110,7 @@ def _pictures(found: list["Identity"], footage: list["Probe"]) -> list[tuple[str
         if probe.sets:
             frames = thinned(join([probe.sets, probe.others]), SHEET_FRAMES).read(colour=True)
             for person, own in zip((one, *one.others), frames, strict=True):
-                decision = f"{_DECISIONS[person.accepted]}, {person.score:.2f}"
+                decision = f"{DECISIONS[person.accepted]}, {person.score:.2f}"
                 name = "unknown" if person.accepted is False else person.subject
                 rows.append((f"{one.probe}\n{name}\n{decision}", own))
     return rows

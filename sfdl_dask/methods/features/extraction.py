@@ -178,6 +178,8 @@ class Features:
         """The rows of all the sets' frames, stacked in order. Call it inside a task."""
         if self.embedders:
             return _side_by_side([part._read_unscaled(sets) for part in self.parts()])
+        if len(self.shape) == 1 and not self.function:  # all at once, for very many short sets
+            return self.describe(np.concatenate(sets.read()))
         return np.concatenate(rows_of(sets, self, self.describe))
 
     def read_each(self, sets: Sets) -> list[np.ndarray]:

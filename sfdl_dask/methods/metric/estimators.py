@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import clone
 
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.networks.files import Network
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.methods.base import Method
+from sfdl_dask.methods.base import Method, is_built_in
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.metric.choosing import Choice
 from sfdl_dask.methods.metric.model import Metric
@@ -50,6 +51,15 @@ class MetricMethod(Method):
         """An unfitted copy that keeps this fit's choices, so that its scores share their scale."""
         copy: Self = clone(self)
         return copy.set_params(choices=self.choices_) if "choices" in vars(self) else copy
+
+    def tiles(self, gallery: Sets | None) -> Callable[..., list[Any]] | None:
+        """As `interfaces.Tiles`. A subclass of the user's may score in its own way, so has none."""
+        metric = self._metric
+        return metric.tiles(gallery, self._thinned) if metric and is_built_in(type(self)) else None
+
+    def _thinned(self, sets: Any) -> Sets:
+        """The frames that are scored."""
+        return as_sets(sets)
 
     def _scores(self, fused: Callable[..., Any], own: Callable[..., Any], *args: Any) -> np.ndarray:
         """`own(*args)`, or with a `Metric`, what its method `fused` makes of that."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.base import Fitted
 from sfdl_dask.methods.features.blocks import plan_blocks
@@ -21,6 +23,9 @@ from sfdl_dask.runtime.threads import one_blas_thread
 UNSEEN, TRAINED = "unseen", "trained"
 
 Scores = Callable[[], Any]
+Reduce = Callable[[np.ndarray], Any]
+
+_SCORES_IN_A_TILE = 7_000_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,16 @@ class Metric:
         return self._choice(TRAINED).fused(
             lambda: self._against(TRAINED, self._people, probes), own
         )
+
+    def tiles(
+        self, gallery: Sets | None, thinned: Callable[[Sets], Sets]
+    ) -> Callable[[Sets, Reduce], list[Any]] | None:
+        """As `interfaces.Tiles`, unless the method's own scores have weight."""
+        choice = self._choice(TRAINED if gallery is None else UNSEEN)
+        if choice.weight:
+            return None
+        known = self._people if gallery is None else self._templates(thinned(gallery))
+        return partial(self._tiles, choice, self._mapped(choice, known), thinned)
 
     def score_pairs(self, sets: Sets, pairs: np.ndarray, own: Scores = tuple) -> np.ndarray:
         def found() -> np.ndarray:
@@ -101,14 +116,32 @@ class Metric:
 
     def _against(self, question: str, gallery: Templates, probes: Sets) -> np.ndarray:
         choice = self._choice(question)
-        known = share("gallery", (self._mapped(choice, gallery), choice, self.nuisance))
+        known = self._mapped(choice, gallery)
+        return np.concatenate(self._tiles(choice, known, as_sets, probes, np.asarray))
+
+    def _tiles(
+        self,
+        choice: Choice,
+        gallery: Templates,
+        thinned: Callable[[Sets], Sets],
+        probes: Sets,
+        reduce: Reduce,
+    ) -> list[Any]:
+        known, probes = share("gallery", (gallery, choice, self.nuisance)), thinned(probes)
         with self._where(probes):
             blocks = plan_blocks(probes, self.features)
-            return np.concatenate(compute(blocks.map("compare", _compare, known, with_sizes=True)))
+            parts = compute(blocks.map("compare", _compare, known, reduce, with_sizes=True))
+        return [tile for part in parts for tile in part]
 
 
 def _compare(
-    rows: np.ndarray, sizes: np.ndarray, known: tuple[Templates, Choice, Nuisance | None]
-) -> np.ndarray:
+    rows: np.ndarray,
+    sizes: np.ndarray,
+    known: tuple[Templates, Choice, Nuisance | None],
+    reduce: Reduce,
+) -> list[Any]:
     gallery, choice, nuisance = known
-    return cosines(choice.mapped(Templates.of(rows, sizes), nuisance), gallery, choice.closest)
+    probes = choice.mapped(Templates.of(rows, sizes), nuisance)
+    step = max(1, _SCORES_IN_A_TILE // len(gallery.sums))
+    runs = (probes.run(first, first + step) for first in range(0, len(sizes), step))
+    return [reduce(cosines(run, gallery, choice.closest)) for run in runs]
