@@ -197,7 +197,7 @@ class Format:
                 yield replaces
             except OSError as error:
                 record = self.read(url) or {}
-                if not is_alone and record.get(self.pointer) != replaces:
+                if record.get(self.pointer) != replaces:
                     raise Conflict.at(url) from error  # the winner has cleared our files away
                 if is_alone and error.errno in _NO_ROOM:
                     _remove_all(self._unused(url, record))
@@ -269,6 +269,8 @@ def _remove_all(unused: list[str]) -> None:
         try:
             remove(entry)
         except OSError as error:
+            if error.errno == errno.ENOTEMPTY:
+                continue  # a rival, about to be refused, is still writing its draft
             message = f"{entry} is not needed, but could not be deleted ({error})."
             logging.getLogger(__name__).warning("%s", without_secrets(message))
 
