@@ -14,7 +14,7 @@ import numpy as np
 from common import SHARED, first_split, timed, verdict, workload_store
 
 from sfdl_dask import SDA, SFDL
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.views import some_frames, thinned
 from sfdl_dask.decisions.verify import balanced_threshold
 from sfdl_dask.evaluation.protocols.design import Design

@@ -17,7 +17,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
 from sfdl_dask import baselines
-from sfdl_dask.data.sets import as_sets, in_memory, join
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import in_memory, join
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.registry import build
 

@@ -15,7 +15,7 @@ import numpy as np
 from common import CORES, first_split, spams_training, timed, verdict
 
 from sfdl_dask import SFDL, sparse_code
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.runtime.cluster import local_cluster
 from sfdl_dask.runtime.tasks import inline

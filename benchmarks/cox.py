@@ -21,7 +21,7 @@ from dask.utils import key_split
 from distributed import get_task_stream
 
 from sfdl_dask import SDA
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.sda.solvers import descend
 from sfdl_dask.methods.stages import resolve
 from sfdl_dask.runtime.cluster import local_cluster

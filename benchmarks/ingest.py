@@ -20,7 +20,7 @@ from common import CACHE, timed, verdict
 from PIL import Image
 
 from sfdl_dask import ingest, simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.runtime.cluster import local_cluster
 
 SIZE, SET_FRAMES = (30, 30), 100

@@ -27,7 +27,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import sfdl_dask as api
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.store.contents import open_store
 from sfdl_dask.data.store.inspection import describe_store
 from sfdl_dask.methods.registry import METHODS, build

@@ -9,7 +9,7 @@ import numpy as np
 from common import verdict, workload_store
 
 from sfdl_dask import SDA, open_sets
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.features.blocks import descriptor_stage, set_means
 from sfdl_dask.methods.features.extraction import fused_features
 from sfdl_dask.methods.features.memo import Memo, remembering

@@ -13,7 +13,7 @@ from common import CORES, timed, verdict, workload_store
 from joblib import parallel_config
 
 from sfdl_dask import SFDL, open_sets, sweep
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.evaluation.sweeps.file import read_config
 from sfdl_dask.evaluation.sweeps.forecast import forecast
 from sfdl_dask.evaluation.sweeps.plan import Plan

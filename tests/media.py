@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from sfdl_dask import simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 
 BACKDROP = 51
 ENCODERS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.names import spelt_as
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.methods.base import Fitted, Identifier
 

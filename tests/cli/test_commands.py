@@ -18,7 +18,7 @@ from sfdl_dask import InputError, __version__, load_model, open_sets, simulate
 from sfdl_dask.cli.options import parse_settings
 from sfdl_dask.cli.output import progress_bars
 from sfdl_dask.cli.running import parse_time_limit, running
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.runtime.progress import report
 

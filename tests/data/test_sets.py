@@ -4,7 +4,8 @@ from PIL import Image
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
-from sfdl_dask.data.sets import InMemory, Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import InMemory, Sets
 from sfdl_dask.data.store.parts import Part, StoredSet, write_part
 from sfdl_dask.runtime.storage import array_digest
 

@@ -20,7 +20,7 @@ from sfdl_dask import (
     load_model,
     simulate,
 )
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.store import commit as records
 from sfdl_dask.evaluation.protocols.open_set import open_set
 from sfdl_dask.evaluation.protocols.trials import Identification, Matching

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 from sfdl_dask import SFDL, InputError, evaluate, open_results, open_sets, simulate, summarize
 from sfdl_dask.baselines import MSM
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.errors import Interrupted
 from sfdl_dask.evaluation.protocols.design import Design
 from sfdl_dask.evaluation.protocols.verification import Verification

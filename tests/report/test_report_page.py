@@ -19,7 +19,7 @@ from scripted_methods import SCRIPTED, people
 
 from sfdl_dask import SFDL, InputError, simulate, sweep, write_report
 from sfdl_dask.cli.output import printable
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.report.tables.text import markdown_text
 
 NAMES = [

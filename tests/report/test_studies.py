@@ -7,7 +7,7 @@ import pytest
 from report_helpers import plan_only, read, store_of
 
 from sfdl_dask import SFDL, evaluate, simulate, sweep, write_report
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.registry import METHODS
 from sfdl_dask.report.tables import quoted
 

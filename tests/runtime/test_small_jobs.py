@@ -8,7 +8,7 @@ from dask.utils import key_split
 from distributed import get_task_stream
 
 from sfdl_dask import SDA, SFDL, checkpointing, simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.tasks import compute, inline, task
 

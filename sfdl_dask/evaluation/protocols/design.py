@@ -11,9 +11,10 @@ import numpy as np
 
 from sfdl_dask.data.experiment import Experiment
 from sfdl_dask.data.ingest.lists import read_pairs, read_subjects
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.published import PUBLISHED
-from sfdl_dask.data.sets import STILL, Sets, as_sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.store.contents import open_store
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.evaluation.points import changed_parameters

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.base import Fitted
 from sfdl_dask.methods.enrolling import Enroller
 from sfdl_dask.methods.features.extraction import features_of

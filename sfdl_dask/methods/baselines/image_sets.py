@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.base import Identifier
 from sfdl_dask.methods.baselines import kernel_learning, learning
 from sfdl_dask.methods.baselines.geometries import Geometry

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sfdl_dask.data.sets import STILL, Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.baselines import embeddings

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from sfdl_dask.data.sets import STILL, Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.features.blocks import descriptor_stage
 from sfdl_dask.methods.features.extraction import Features, features_of

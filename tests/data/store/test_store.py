@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from media import assert_same_sets, contents, pattern
 
 from sfdl_dask import SDA, InputError, ingest, open_sets, simulate
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.store import parts
 from sfdl_dask.data.store.contents import open_store
 from sfdl_dask.data.store.dataset import experiment_of

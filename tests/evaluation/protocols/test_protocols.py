@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scripted_methods import people
 
 from sfdl_dask import InputError
-from sfdl_dask.data.sets import as_sets, join
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import join
 from sfdl_dask.evaluation.protocols.conditions import Conditions
 from sfdl_dask.evaluation.protocols.design import Design
 from sfdl_dask.evaluation.protocols.pairs import draw_pairs

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from sfdl_dask import InputError, baselines, load_model
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.kernels.set_distances import angles
 from sfdl_dask.methods.baselines import covariances, geometries, pairwise
 from sfdl_dask.methods.registry import build, method_class

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sfdl_dask import baselines
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.set_distances import angles
 from sfdl_dask.methods.baselines import covariances, embeddings, graphs, learning

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sfdl_dask import SDA, SFDL, InputError, simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.kernels.descriptors.lpq import lpq_codes, weighted_lpq_histograms
 from sfdl_dask.methods.features import blocks
 from sfdl_dask.methods.features.descriptors import DESCRIPTORS

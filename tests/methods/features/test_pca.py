@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.features import pca
 from sfdl_dask.methods.features.blocks import descriptor_stage

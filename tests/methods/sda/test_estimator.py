@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from sfdl_dask import SDA, InputError, evaluate, load_model, simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods.sda.solvers import effective_rank
 from sfdl_dask.methods.stages import resolve

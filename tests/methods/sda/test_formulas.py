@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg
 
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.features.blocks import Blocks
 from sfdl_dask.methods.sda import solvers
 from sfdl_dask.methods.sda.moments import find_moments

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import linalg
 
 from sfdl_dask import SFDL, checkpointing, load_model
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.views import evenly
 from sfdl_dask.kernels.descriptors.texture import rich_texture
 from sfdl_dask.kernels.margin import flattened, loss_and_gradient

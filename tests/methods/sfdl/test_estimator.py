@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from sfdl_dask import SFDL, InputError, simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.runtime.tasks import inline
 
 both = pytest.mark.parametrize("make", [SFDL.paper, SFDL], ids=["paper", "default"])

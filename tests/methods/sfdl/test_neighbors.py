@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sfdl_reference import affinity
 
 from sfdl_dask import simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.sfdl.blocks import class_blocks
 from sfdl_dask.methods.sfdl.paper import graph, neighbors
