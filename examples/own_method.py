@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 
-from sfdl_dask import Identifier, Stage, evaluate, map_sets, simulate
+from sfdl_dask import Identifier, Stage, map_sets, simulate, summarize, sweep
 
 
 def mean_frame(frames):
@@ -40,5 +40,8 @@ class NearestMean(Identifier):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        sets = simulate(f"{folder}/faces.zarr", subjects=4, clips=12, frames=20)
-        print(f"Simulated clips: accuracy {evaluate(NearestMean(), sets).accuracy.mean():.0%}")
+        simulate(f"{folder}/faces.zarr", subjects=4, clips=12, frames=20)
+        method = {"name": NearestMean, "grid": {"n_components": [20, 40]}}
+        cells = sweep({"stores": f"{folder}/faces.zarr", "method": method}, f"{folder}/results")
+        for row in summarize(cells):
+            print(f"Simulated clips, {row['parameters']}: accuracy {np.mean(row['folds']):.0%}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from functools import cache
 from typing import Annotated, Any
 
@@ -24,8 +25,8 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _sides(value: Any) -> Any:
-    sides = value
+def height_and_width(value: Any) -> Any:
+    sides = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, str):
         sides = [int(side) if side.isdecimal() else side for side in value.lower().split("x")]
     if not isinstance(sides, list | tuple) or len(sides) != 2:
@@ -46,7 +47,9 @@ Number = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False), BeforeV
 Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False), BeforeValidator(_plain)]
 Share = Annotated[Positive, Field(le=1)]
 Flag = Annotated[bool, BeforeValidator(_truth)]
-Size = Annotated[tuple[Count, Count], BeforeValidator(_sides)]  # (height, width), or "30x30"
+Size = Annotated[
+    tuple[Count, Count], BeforeValidator(height_and_width)
+]  # (height, width), or "30x30"
 
 _WORDS = {
     "Input should be": "must be",
@@ -89,6 +92,12 @@ def checked(kind: Any, value: Any, name: str = "") -> Any:
         return _adapter(kind).validate_python(value)
     except ValidationError as refusal:
         raise InputError(printable(_sentence(refusal.errors()[0], name))) from None
+
+
+def check_fields(own: Any, dataclass: Any) -> None:
+    """Put `checked` of each attribute that this dataclass declares in its place, frozen or not."""
+    for field in fields(dataclass):
+        vars(own)[field.name] = checked(field.type, getattr(own, field.name), field.name)
 
 
 @cache

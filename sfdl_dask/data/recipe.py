@@ -1,14 +1,13 @@
 """How frames are prepared. Stores and models hold a recipe, so probes are prepared alike."""
 
-import math
 from dataclasses import asdict, dataclass, fields
-from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
+from pydantic import BeforeValidator, Field
 
 from sfdl_dask.data.networks.files import Network
 from sfdl_dask.errors import InputError
+from sfdl_dask.validation import Count, Number, check_fields, height_and_width
 
 Size = tuple[int, int]  # height and width
 
@@ -20,6 +19,8 @@ FACE_SIDE = 256  # a photo with a longer side may be a whole scene
 DETECTED_SIZE, ALIGNED_SIZE = (64, 64), (112, 112)
 LARGEST_DEFAULT_SIDE = 128
 VIDEO_RATE, VIDEO_FRAMES = 10.0, 400
+
+_Side = Annotated[Count, Field(le=MAX_STORED_SIDE)]
 
 
 @dataclass(frozen=True)
@@ -38,29 +39,19 @@ class Recipe:
     """
 
     crop: str = "none"
-    size: Size | None = None
+    size: Annotated[tuple[_Side, _Side], BeforeValidator(height_and_width)] | None = None
     face_side: int = FACE_SIDE
     detector: str | None = None
     detector_digest: str | None = None
-    rate: float = VIDEO_RATE  # frames taken from a second of video; 0 takes all
-    max_frames: int | None = None  # None: VIDEO_FRAMES of a video, and every image
+    rate: Number = VIDEO_RATE  # frames taken from a second of video; 0 takes all
+    # None: VIDEO_FRAMES of a video, and every image
+    max_frames: Annotated[Count, Field(le=MAX_SET_FRAMES)] | None = None
     network: str | None = None
     network_digest: str | None = None
     fallback: str | None = None  # why there is no network, if the default one could not be had
 
     def __post_init__(self) -> None:
-        if self.size is not None:
-            if np.shape(self.size) != (2,) or not all(
-                _counts(side, MAX_STORED_SIDE) for side in self.size
-            ):
-                raise InputError(
-                    f"size takes a height and a width from 1 to {MAX_STORED_SIDE}; got {self.size}."
-                )
-            object.__setattr__(self, "size", tuple(map(int, self.size)))  # JSON gives lists
-        if not (isinstance(self.rate, Real) and 0 <= self.rate < math.inf):
-            raise InputError(f"rate must be 0 (every frame) or more; got {self.rate!r}.")
-        if self.max_frames is not None and not _counts(self.max_frames, MAX_SET_FRAMES):
-            raise InputError(f"max_frames must be 1 to {MAX_SET_FRAMES}; got {self.max_frames!r}.")
+        check_fields(self, Recipe)
 
     @property
     def face_network(self) -> Network | None:
@@ -85,10 +76,6 @@ class Recipe:
 
     def saved(self) -> dict[str, Any]:
         return asdict(self) | {"size": self.size and list(self.size)}
-
-
-def _counts(value: Any, most: int) -> bool:
-    return isinstance(value, Integral) and 1 <= int(value) <= most
 
 
 def check_set_size(frames: int, source: str) -> None:

@@ -12,8 +12,8 @@ from sfdl_dask.data.ingest.writer import write_store
 from sfdl_dask.data.recipe import Recipe
 from sfdl_dask.data.sets import STILL
 from sfdl_dask.data.store.contents import changing
-from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location, locate
+from sfdl_dask.validation import Count, checked
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -101,8 +101,7 @@ def simulate(
     from sfdl_dask.data.store.dataset import open_sets
 
     for name, value in {"subjects": subjects, "clips": clips, "frames": frames}.items():
-        if value < 1:
-            raise InputError(f"{name} must be 1 or more; got {value}.")
+        checked(Count, value, name)
     recipe = Recipe(size=size)
 
     def film() -> Iterator[Clip]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeGuard, TypeVar, cast
 
@@ -20,7 +20,8 @@ from sfdl_dask.methods.persistence import Origin, SavedModel, write_model
 from sfdl_dask.methods.stages import Stage, resolve
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost, run_job
 from sfdl_dask.runtime.storage import Location
-from sfdl_dask.validation import checked
+from sfdl_dask.runtime.user_code import is_ours
+from sfdl_dask.validation import check_fields
 
 Fitted = dict[str, Any]
 Call = TypeVar("Call", bound=Callable[..., Any])
@@ -123,9 +124,9 @@ class Method(BaseEstimator):
 
     def _checked(self) -> Self:
         """A copy whose parameters have the types that the nearest built-in class declares."""
-        ours, own = next(filter(is_built_in, type(self).__mro__)), copy(self)
-        for field in fields(ours) if is_dataclass(ours) else ():
-            setattr(own, field.name, checked(field.type, getattr(self, field.name), field.name))
+        ours, own = next(filter(is_ours, type(self).__mro__)), copy(self)
+        if is_dataclass(ours):
+            check_fields(own, ours)
         return own
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
@@ -187,13 +188,9 @@ class Method(BaseEstimator):
         self.origin_ = write_model(location, self.saved(), self.origin_, overwrite=overwrite)
 
 
-def is_built_in(cls: type) -> bool:
-    return cls.__module__.startswith("sfdl_dask.")
-
-
 def check_savable(estimator: Any) -> None:
     """Refuse what `load_model` could not give back. Call it before a long fit too."""
-    if not isinstance(estimator, Method) or not is_built_in(type(estimator)):
+    if not isinstance(estimator, Method) or not is_ours(estimator):
         own = f"the class {type(estimator).__name__}"
     elif functions := [name for name, value in vars(estimator).items() if callable(value)]:
         own = f"the function given as {functions[0]}"

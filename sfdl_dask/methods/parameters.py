@@ -1,32 +1,17 @@
 """The types of the parameters that several estimators have. `Method.plan` checks them."""
 
 from dataclasses import fields
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
 
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.errors import InputError, unknown
-from sfdl_dask.validation import Number, Positive, Whole, checked
+from sfdl_dask.errors import InputError
+from sfdl_dask.validation import Whole, checked
 
 Descriptor = Any  # `Features.of` checks it, against the sets
 Seed = Any  # `seed_of` checks it, where it is used
 Pooling = Literal["mean", "closest"]
-
-
-def whole(name: str, value: Any, least: int = 1) -> int:
-    return checked(Annotated[Whole, Field(ge=least)], value, name)
-
-
-def number(name: str, value: Any, *, positive: bool = False) -> float:
-    return checked(Positive if positive else Number, value, name)
-
-
-def choice(name: str, value: Any, valid: Any) -> str:
-    if not isinstance(value, str) or value not in valid:
-        raise unknown(name, value, valid)
-    return value
 
 
 def configured(part: Any, method: Any) -> Any:
@@ -50,6 +35,3 @@ def paired(sets: Sets, value: Any) -> tuple[Sets, np.ndarray]:
         raise InputError(f"pairs names set {outside[0]}, but there are {len(sets)} sets.")
     used, among = np.unique(positions, return_inverse=True)
     return sets.take(used), among.reshape(positions.shape)
-
-
-pairs = paired

@@ -44,13 +44,11 @@ def build(name: str, preset: str | None = None, params: Mapping[str, Any] | None
     method, params = method_class(name), params or {}
     if preset not in (None, "paper"):
         raise unknown("preset", preset, ["paper"])
-    estimator = method.paper() if preset else method()
-    valid = estimator.get_params()
+    valid = method().get_params()
     for parameter in params:
         if parameter not in valid:
             raise unknown(f"{name} parameter", parameter, valid)
-    estimator.set_params(**params)
-    return estimator
+    return (method.paper if preset else method)(**params)
 
 
 def load_model(location: Location) -> Any:

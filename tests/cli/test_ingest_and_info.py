@@ -46,7 +46,7 @@ def test_the_sheet_shows_each_sets_frames(sfdl, tree, tmp_path):
     [
         (["ingest", "missing", "s"], "missing does not exist"),
         (["ingest", "in", "s", "--size", "big"], "HEIGHTxWIDTH"),
-        (["ingest", "in", "s", "--size", "0x9"], "from 1 to 1024"),
+        (["ingest", "in", "s", "--size", "0x9"], "size must be at least 1"),
         (["ingest", "in", "s", "--max-frames", "0"], "max_frames"),
         (["ingest", "in", "s", "--detect", "--cropped"], "only one"),
         (["ingest", "in", "in", "--overwrite"], "not a store"),

@@ -122,11 +122,12 @@ def train(
 def _compile_scoring(model: Any, sets: "Sets") -> None:
     """Score a few frames in this process, so that `identify` finds its kernels compiled."""
     from sfdl_dask.data.views import thinned
+    from sfdl_dask.methods.interfaces import Identifies, supports
     from sfdl_dask.runtime.tasks import inline
 
     probe = thinned(sets.take([int(sets.sizes.argmax())]), 32)
     with inline():
-        if hasattr(model, "decision_function"):
+        if supports(model, Identifies):
             model.decision_function(probe)
         else:
             model.match(probe, probe)

@@ -88,7 +88,7 @@ def read_table(
 def _row(place: str, names: list[str], fields: list[str]) -> Row:
     if any(fields[len(names) :]):
         raise InputError(
-            f"{place} has more cells than the header. Put quotes around a value with a comma."
+            f"{place} has more fields than the header. Put quotes around a value with a comma."
         )
     return Row(place, dict(zip(names, chain(fields, repeat("")), strict=False)))
 

@@ -127,7 +127,7 @@ def test_a_still_is_a_still_however_it_is_spelt(tmp_path):
         ({"rate": np.inf}, "rate must be"),
         ({"rate": "3"}, "rate must be"),
         ({"max_frames": 1.5}, "max_frames must be"),
-        ({"size": ("a", "b")}, "size takes"),
+        ({"size": ("a", "b")}, "size must be"),
         ({"source": {"ann": IMAGES}}, "a list with an array for each set; got dict"),
         ({"source": None}, "a list with an array for each set"),
     ],

@@ -70,7 +70,7 @@ def test_any_subject_survives_a_csv_writer(tmp_path_factory, subject, delimiter)
     [
         ("x/1.png,ann\n", "needs a header"),
         ("path,subject\nx/1.png,\n", "line 2: the subject is missing"),
-        ("path,subject\nx/1.png,Doe, Jane\n", "line 2 has more cells"),
+        ("path,subject\nx/1.png,Doe, Jane\n", "line 2 has more fields"),
         ('path,subject\nx/1.png,"ann\nx/2.png,bob\n', "quote"),
         ("path,subject\nx/1.png,ann\nx/1.png,bob\n", "line 3.*listed already"),
         ("path,subject\nx/1.png,ann\nx/2.png,Ann\n", "line 3: 'Ann' is nearly 'ann'"),
