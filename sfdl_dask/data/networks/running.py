@@ -105,7 +105,12 @@ class _AnyNetwork:
         self.channels_last = sides[0] not in (1, 3)
         self.channels = sides.pop(2 if self.channels_last else 0)
         self.height, self.width = sides
-        self.run([np.zeros((CROP_SIDE, CROP_SIDE, 3), np.uint8)])
+        blank = self._fed(np.zeros((CROP_SIDE, CROP_SIDE, 3), np.uint8))
+        first, *others = self.session.run(None, {self.input.name: blank})
+        if first.squeeze().ndim != 1 or len(others) > 1:  # some give the vector's length too
+            raise ValueError(
+                f"it gives {1 + len(others)} output(s), the first shaped {first.shape}."
+            )
 
     def run(self, crops: list[np.ndarray]) -> np.ndarray:
         rows = [self.session.run(None, {self.input.name: self._fed(crop)})[0] for crop in crops]
