@@ -53,12 +53,12 @@ def test_tasks_that_are_handed_from_one_dead_sibling_to_the_next(here, cluster, 
     cluster.wait_for_workers(WORKERS)
     pids, nodes = cluster.run(os.getpid), [task("gated", gated, i) for i in range(WORKERS)]
     persist(nodes)
-    eventually(lambda: any(cluster.processing().values()))
+    eventually(lambda: sum(map(len, cluster.processing().values())) == WORKERS)
     os.killpg(job.popen.pid, signal.SIGSTOP)  # so that the scheduler learns of one death at a time
     while processing := cluster.processing():
-        busiest = max(processing, key=lambda address: len(processing[address]))
-        os.kill(pids[busiest], signal.SIGKILL)
-        eventually(lambda gone=busiest: gone not in cluster.nthreads())
+        holder = max(processing, key=lambda address: nodes[0].key in processing[address])
+        os.kill(pids[holder], signal.SIGKILL)
+        eventually(lambda gone=holder: gone not in cluster.nthreads())
     (tmp_path / "open").touch()
     start_job(here, cluster, workers=1)
     assert compute(nodes) == list(range(WORKERS))
