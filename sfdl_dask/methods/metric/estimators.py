@@ -9,11 +9,12 @@ from sklearn.base import clone
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.networks.files import Network
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.methods.base import Method, is_built_in
+from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.metric.choosing import Choice
 from sfdl_dask.methods.metric.model import Metric
 from sfdl_dask.runtime.resources import Cost
+from sfdl_dask.runtime.user_code import is_ours
 
 Choices = dict[Literal["unseen", "trained"], Choice] | None
 
@@ -55,7 +56,7 @@ class MetricMethod(Method):
     def tiles(self, gallery: Sets | None) -> Callable[..., list[Any]] | None:
         """As `interfaces.Tiles`. A subclass of the user's may score in its own way, so has none."""
         metric = self._metric
-        return metric.tiles(gallery, self._thinned) if metric and is_built_in(type(self)) else None
+        return metric.tiles(gallery, self._thinned) if metric and is_ours(type(self)) else None
 
     def _thinned(self, sets: Any) -> Sets:
         """The frames that are scored."""
