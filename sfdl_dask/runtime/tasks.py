@@ -87,11 +87,13 @@ def share(name: str, value: Any) -> Node:
     return task(name, _identity, value)
 
 
-def tree(name: str, combine: Callable[[list[Any]], Any], parts: Sequence[Node]) -> Node:
-    """Combine `parts` a few at a time, in an order that does not depend on the workers."""
+def tree(
+    name: str, combine: Callable[[list[Any]], Any], parts: Sequence[Node], fan_in: int = FAN_IN
+) -> Node:
+    """Combine `parts`, `fan_in` at a time, in an order that does not depend on the workers."""
     while len(parts) > 1:
-        starts = range(0, len(parts), FAN_IN)
-        parts = [task(name, combine, list(parts[i : i + FAN_IN])) for i in starts]
+        starts = range(0, len(parts), fan_in)
+        parts = [task(name, combine, list(parts[i : i + fan_in])) for i in starts]
     return parts[0]
 
 
@@ -107,9 +109,9 @@ def add(parts: list[Any]) -> Any:
     return total
 
 
-def few_sums(name: str, parts: list[Node]) -> list[Node]:
+def few_sums(name: str, parts: list[Node], fan_in: int = FAN_IN) -> list[Node]:
     """Nodes with the same total, so few that the task that needs it can `add` them itself."""
-    return parts if len(parts) <= FAN_IN else [tree(name, add, parts)]
+    return parts if len(parts) <= FAN_IN else [tree(name, add, parts, fan_in)]
 
 
 def inline() -> AbstractContextManager[None]:

@@ -2,6 +2,11 @@
 
 A pass finds the atoms that violate optimality with one matrix product for a tile of signals. Each
 code is then improved on a working set: its own class's atoms, its support and the worst violators.
+
+A large dictionary can be searched in part, so that a pass costs the same however many atoms there
+are. Tiles and turns take different parts, and the atoms in the codes of a signal's neighbours are
+always tried, so an atom that suits one frame soon reaches those like it. The search only chooses
+atoms. Their values are found exactly, so the objective falls all the same.
 """
 
 from collections.abc import Sequence
@@ -14,7 +19,7 @@ from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.simd.dot import dot, padded, padded_zeros
 from sfdl_dask.kernels.sparse.working_set import WHOLE, WorkingSet, find_residuals, solve
 
-TILE = 256
+_TILE, _TILE_FOR_A_PART = 256, 64
 _SCAN = 64
 _ROUNDING = 2e-6  # of a float32 dot product, relative to its factors' lengths
 
@@ -37,6 +42,8 @@ class Effort(NamedTuple):
     sweeps: int
     newton: bool
     tol: float  # violations below this share of the penalty are left alone
+    searched: int | None = None  # atoms in a part, at least; a pass searches one. None: all
+    turn: int = 0  # another turn searches other atoms
 
 
 class _Problem(NamedTuple):
@@ -61,29 +68,35 @@ class _Pool(NamedTuple):
     values: np.ndarray
 
 
+class _Violators(NamedTuple):
+    """The steepest atoms so far, steepest first. Free places hold the slope to be exceeded."""
+
+    atoms: np.ndarray
+    slopes: np.ndarray
+
+
 @ordered_kernel
-def _worst_violators(slopes: np.ndarray, floor: np.float32, found: np.ndarray) -> int:
-    """Fill `found` with the steepest atoms above `floor`, steepest first; return how many."""
-    count = 0
+def _offer(worst: _Violators, atom: int, slope: np.float32) -> None:
+    atoms, slopes = worst
+    at = len(slopes) - 1
+    if slope > slopes[at]:
+        while at and slopes[at - 1] < slope:
+            atoms[at], slopes[at] = atoms[at - 1], slopes[at - 1]
+            at -= 1
+        atoms[at], slopes[at] = atom, slope
+
+
+@ordered_kernel
+def _offer_all(worst: _Violators, first_atom: int, slopes: np.ndarray) -> None:
     for start in range(0, len(slopes), _SCAN):
-        chunk = slopes[start : start + _SCAN]
+        chunk, floor = slopes[start : start + _SCAN], worst.slopes[-1]
         above = False
         for j in range(len(chunk)):  # branch-free, so that it runs in vectors
             above |= abs(chunk[j]) > floor
-        if not above:
-            continue
-        for j in range(len(chunk)):
-            slope = abs(chunk[j])
-            if slope > floor:
-                count = min(count + 1, len(found))
-                at = count - 1
-                while at and abs(slopes[found[at - 1]]) < slope:
-                    found[at] = found[at - 1]
-                    at -= 1
-                found[at] = start + j
-                if count == len(found):
-                    floor = abs(slopes[found[-1]])
-    return count
+        if above:
+            for j in range(len(chunk)):
+                if abs(chunk[j]) > floor:
+                    _offer(worst, first_atom + start + j, abs(chunk[j]))
 
 
 @ordered_kernel
@@ -93,22 +106,34 @@ def _improve_tile(
     used: int,
     rows: np.ndarray,
     slopes: np.ndarray,
+    first_searched: int,
     effort: Effort,
     residuals: np.ndarray,
     settled: np.ndarray,
 ) -> int:
-    """Improve each row's code. Given no `slopes` (residuals · atoms), supports cannot grow."""
+    """Improve each row's code. Given no `slopes`, supports cannot grow.
+
+    `slopes` holds the rows' residuals · atoms, for the atoms from `first_searched` on.
+    """
     dictionary, n_atoms = problem.dictionary, len(problem.dictionary)
     starts, stops, pool_atoms, pool_values = pool
     pull = np.zeros(n_atoms, np.float32)
+    pulled, is_pulled = np.empty(n_atoms + 1, np.uint32), np.zeros(n_atoms, np.bool_)
+    worst = _Violators(
+        np.empty(effort.new_atoms, np.uint32), np.empty(effort.new_atoms, np.float32)
+    )
     atoms, values = np.empty(n_atoms + effort.new_atoms, np.uint32), np.empty_like(pull)
     work = WorkingSet(atoms, values, np.empty_like(pull), padded_zeros(3, dictionary.shape[1]))
     for position, i in enumerate(rows):
         neighbours = range(problem.pull_starts[i], problem.pull_starts[i + 1])
+        n_pulled = 0
         for edge in neighbours:
             code, weight = problem.pull_codes[edge], problem.pull_weights[edge]
             for entry in range(starts[code], stops[code]):
-                pull[pool_atoms[entry]] += weight * pool_values[entry]
+                atom = pulled[n_pulled] = pool_atoms[entry]
+                n_pulled += not is_pulled[atom]
+                is_pulled[atom] = True
+                pull[atom] += weight * pool_values[entry]
 
         first, stop = problem.own[i, 0], problem.own[i, 1]
         size = n_own = stop - first
@@ -121,25 +146,31 @@ def _improve_tile(
             else:
                 atoms[size], values[size] = atom, pool_values[entry]
                 size += 1
-        joined = 0
         if len(slopes):
-            row = slopes[position]
-            if len(neighbours):
-                for atom in range(n_atoms):
-                    row[atom] += pull[atom]
-            for j in range(size):
-                row[atoms[j]] = 0
-            floor = problem.penalty + problem.slack[i]
-            joined = _worst_violators(row, floor, atoms[size : size + effort.new_atoms])
-            if settled[i] and not joined and not len(neighbours):
-                settled[i] = 2
+            row, floor = slopes[position], problem.penalty + problem.slack[i]
+            worst.slopes[:] = floor
+            for atom in atoms[:size]:
+                is_pulled[atom] = False
+                if 0 <= atom - first_searched < len(row):
+                    row[atom - first_searched] = 0
+            for atom in pulled[:n_pulled]:
+                if not is_pulled[atom]:
+                    continue
+                if 0 <= atom - first_searched < len(row):
+                    row[atom - first_searched] += pull[atom]
+                else:
+                    _offer(worst, atom, abs(dot(residuals, i, dictionary, atom) + pull[atom]))
+            _offer_all(worst, first_searched, row)
+            if settled[i] and worst.slopes[0] == floor and not len(neighbours):
+                settled[i] = 1 + (len(row) == n_atoms)
                 continue
-            values[size : size + joined] = 0
-            size += joined
+            for j in range(effort.new_atoms):
+                atoms[size], values[size] = worst.atoms[j], 0
+                size += worst.slopes[j] > floor
         for j in range(size):
             work.pull[j] = pull[atoms[j]]
-        if len(neighbours):
-            pull[:] = 0
+        for atom in pulled[:n_pulled]:
+            pull[atom], is_pulled[atom] = 0, False
 
         find_residuals(problem.signals, i, dictionary, work, n_own, size)
         settled[i] = solve(
@@ -214,27 +245,33 @@ def improve_codes(
     pool = _pool_of([codes, *coupling.fixed])
     used = len(pool.atoms)
     growth = int(np.diff(own).max()) + effort.new_atoms + 1
-    residuals = np.empty((n, k), np.float32)
-    products = np.empty((min(n, TILE), len(dictionary)), np.float32)
+    residuals = padded_zeros(n, k)
+    parts = max(1, len(dictionary) // (effort.searched or len(dictionary)))
+    width, tile = -(-len(dictionary) // parts), _TILE if parts == 1 else _TILE_FOR_A_PART
+    products = np.empty((min(n, tile), width), np.float32)
     settled = np.zeros(n, np.int8)  # 1: optimal on its working set; 2: optimal
 
-    def visit(rows: np.ndarray, slopes: np.ndarray, effort: Effort) -> None:
+    def visit(rows: np.ndarray, slopes: np.ndarray, first: int) -> None:
         nonlocal pool, used
         room = int((pool.stops[rows] - pool.starts[rows]).sum()) + len(rows) * growth
         if used + room > len(pool.atoms):
             pool = _compact(pool, len(pool.starts), 3 * n // len(rows) * room)
             used = int(pool.stops[-1])
-        used = _improve_tile(problem, pool, used, rows, slopes, effort, residuals, settled)
+        used = _improve_tile(problem, pool, used, rows, slopes, first, effort, residuals, settled)
 
     for done in range(effort.passes):
         open_rows = np.flatnonzero(settled < 2)
-        for start in range(0, len(open_rows), TILE):
-            rows = open_rows[start : start + TILE]
+        for start in range(0, len(open_rows), tile):
+            rows = open_rows[start : start + tile]
             if not done:
                 # Fit the old supports first, or stale residuals would pick the wrong atoms.
-                visit(rows, products[:0], effort)
-            slopes = np.matmul(residuals[rows], dictionary[:, :k].T, out=products[: len(rows)])
-            visit(rows, slopes, effort)
+                visit(rows, products[:0], 0)
+            part = (start // tile + effort.turn * effort.passes + done) % parts
+            first = min(part * width, len(dictionary) - width)
+            searched = dictionary[first : first + width, :k]
+            visit(
+                rows, np.matmul(residuals[rows, :k], searched.T, out=products[: len(rows)]), first
+            )
     pool = _compact(pool, n, 0)
     indptr = np.append(0, pool.stops.astype(np.int32)).astype(np.int32)
     improved = csr_array((pool.values, pool.atoms.view(np.int32), indptr), shape=codes.shape)

@@ -5,6 +5,7 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.sfdl.paper.neighbors import BAND
+from sfdl_dask.methods.sfdl.paper.solver import EFFORT
 from sfdl_dask.methods.sfdl.whitening import count_sums, has_few_frames
 from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.tasks import FAN_IN
@@ -19,7 +20,8 @@ def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iteration
     n, d = float(frames_each.sum()), features.width
     k = min(k, d, int(n))
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
-    iteration = 2 * n * k * (atoms + 2 * d) / OPERATIONS_A_SECOND + n * _SECONDS_A_FRAME
+    searched = min(atoms, EFFORT.searched or atoms)
+    iteration = 2 * n * k * (searched + 2 * d) / OPERATIONS_A_SECOND + n * _SECONDS_A_FRAME
     side = min(n, d)
     spectrum = (2 * n * d * side + 12 * side**3) / OPERATIONS_A_SECOND
     frames, projected, codes = 4 * n * d, 4 * n * k, 8 * n * min(_NON_ZEROS, atoms)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sfdl_reference import Reference, affinity, finite_differences, laplacian
 
-from sfdl_dask import SFDL
+from sfdl_dask import SFDL, simulate
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.kernels.projection import gradient
 from sfdl_dask.kernels.sparse.coding import Effort
@@ -81,10 +81,12 @@ def test_objective_equals_the_reference(params):
     assert run.state.history[-1] == pytest.approx(run.reference.objective(*dense(run.state)), 1e-5)
 
 
+@pytest.mark.parametrize("searched", [None, 5])
 @pytest.mark.parametrize("params", [{}, {"structured": False}])
-def test_converged_codes_equal_the_reference_and_are_optimal(params):
+def test_converged_codes_equal_the_reference_and_are_optimal(params, searched):
     run = fit(**params)
-    state, effort = run.state, Effort(passes=3, new_atoms=8, sweeps=20, newton=True, tol=0)
+    state = run.state
+    effort = Effort(passes=3, new_atoms=8, sweeps=20, newton=True, tol=0, searched=searched)
     for _ in range(80):
         state = steps.code_step(
             run.problem, state, exchange(run.problem.graph, state.codes), effort
@@ -134,18 +136,31 @@ def test_gradients_of_the_atoms_and_the_projection_match_finite_differences(stru
     reconstruction_weight=st.sampled_from([0.2, 1.0, 10.0]),
     init=st.sampled_from(["svd", "random"]),
     structured=st.booleans(),
+    searched=st.integers(1, 20),
 )
-def test_no_step_raises_the_objective(seed, sizes, **params):
+def test_no_step_raises_the_objective(seed, sizes, searched, **params):
     run = fit(seed, [*sizes, 20], max_iter=0, **params)
     problem, state = run.problem, run.state
     values = [run.reference.objective(*dense(state))]
-    for _ in range(3):
-        coded = steps.code_step(problem, state, exchange(problem.graph, state.codes), solver.EFFORT)
+    for turn in range(3):
+        effort = solver.EFFORT._replace(searched=searched, turn=turn)
+        coded = steps.code_step(problem, state, exchange(problem.graph, state.codes), effort)
         updated = steps.atom_step(problem, coded)
         state = steps.projection_step(problem, updated)
         values += [run.reference.objective(*dense(s)) for s in (coded, updated, state)]
     assert np.diff(values).max() <= 1e-6 * values[0]
     assert values[-1] < values[0]
+
+
+def test_searching_part_of_the_atoms_reaches_the_objective_of_searching_all(tmp_path, monkeypatch):
+    sets = simulate(tmp_path / "faces.zarr", subjects=60, clips=2, frames=15)
+    model = SFDL.paper(n_components=60, tol=0)
+    in_part = model.fit(sets).history_["objective"]
+    assert sum(map(len, model.dictionaries_)) > 2 * solver.EFFORT.searched
+    monkeypatch.setattr(solver, "EFFORT", solver.EFFORT._replace(searched=None))
+    whole = model.fit(sets).history_["objective"]
+    assert in_part != whole and in_part[-1] == pytest.approx(whole[-1], rel=0.01)
+    assert (np.diff(in_part) < 0).all()
 
 
 def test_training_moves_everything_and_collapses_nothing():

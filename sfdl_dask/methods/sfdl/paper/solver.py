@@ -14,13 +14,14 @@ from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, task
 
-# Violators are nearly parallel, so letting in more of them at a time makes J fall more slowly.
-EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01)
+# Violators are nearly parallel, so letting in more of them at a time makes J fall more slowly. For
+# the same reason, a small part of a large dictionary offers atoms as good as the whole does.
+EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01, searched=512)
 _STEPS_APART = 15
 
 
 def step(problem: steps.Problem, state: State, parcels: list[list[Node]], joint: bool) -> State:
-    state = steps.code_step(problem, state, parcels, EFFORT)
+    state = steps.code_step(problem, state, parcels, EFFORT._replace(turn=state.iteration))
     state = steps.atom_step(problem, state)
     if joint:
         state = steps.projection_step(problem, state)

@@ -74,9 +74,12 @@ def _atom_sums(
     return atom_sums([y.frames for y in projected], [a.matrix for a in codes], own, atoms, starts)
 
 
-def _update_atoms(atoms: np.ndarray, sums: list[AtomSums], starts: np.ndarray) -> np.ndarray:
+def _total_for(sums: list[AtomSums], starts: np.ndarray) -> AtomSums:
     rows = slice(starts[0], starts[-1])
-    total = add([AtomSums(part.downhill[rows], part.curvature[rows]) for part in sums])
+    return add([AtomSums(part.downhill[rows], part.curvature[rows]) for part in sums])
+
+
+def _update_atoms(atoms: np.ndarray, total: AtomSums, starts: np.ndarray) -> np.ndarray:
     return update_atoms(atoms, total, starts - starts[0], ATOM_SWEEPS)
 
 
@@ -86,12 +89,15 @@ def atom_step(problem: Problem, state: State) -> State:
         task("D-sums", _atom_sums, state.projected[group], state.codes[group], *common)
         for group in problem.blocks.groups
     ]
-    sums = few_sums("D-add", sums)
+    # Each sum is as large as D. Added in pairs, only one leaves each worker, and then only the
+    # rows that a D step needs.
+    sums = few_sums("D-add", sums, fan_in=2)
     atoms = []
     for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True):
         with labelled(f"classes {part.start}-{part.stop - 1}"):
             starts = state.starts[part.start : part.stop + 1]
-            atoms.append(task("D-step", _update_atoms, old, sums, starts))
+            total = task("D-share", _total_for, sums, starts)
+            atoms.append(task("D-step", _update_atoms, old, total, starts))
     return state._replace(atoms=atoms)
 
 
