@@ -10,8 +10,8 @@ import numpy as np
 from sfdl_dask.data.files import as_name
 from sfdl_dask.errors import InputError
 
-# Joiners are kept: Persian and Indic names are spelt with them.
-_UNSEEN = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# Joiners inside a name are kept: Persian and Indic names are spelt with them.
+_UNSEEN = re.compile("[\0\u00ad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _SPACES = re.compile(r"[^\S\r\n]+")
 _PRINTED_FLOAT = re.compile(r"-?\d\.\d{6,}e[-+]\d{2,3}")  # by numpy.savetxt or MATLAB's -ascii
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
@@ -27,7 +27,7 @@ def name_of(label: Any) -> str:
     if isinstance(label, float | np.floating):
         return str(int(label) if label.is_integer() else float(label))
     text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-    text = _SPACES.sub(" ", as_name(_UNSEEN.sub("", text))).strip()
+    text = _SPACES.sub(" ", as_name(_UNSEEN.sub("", text))).strip(" \r\n\u200c\u200d")
     return name_of(float(text)) if _PRINTED_FLOAT.fullmatch(text) else text
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sfdl_dask.data.inputs import as_sets
-from sfdl_dask.data.names import spelt_as
+from sfdl_dask.data.names import Roll, spelt_as
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.methods.base import Fitted, Identifier
@@ -70,7 +70,8 @@ class Enroller(Identifier):
     def _as_labels(self, subjects: np.ndarray) -> np.ndarray:
         """Labels of the kind that the model was trained with; folders give numbers as text."""
         known = self.classes_.tolist()
-        names = np.array(list(map(str, spelt_as(subjects.tolist(), known))))
+        roll = Roll(known)
+        names = np.array([str(roll.admit(label, "Enrolling")) for label in subjects.tolist()])
         try:
             return names if isinstance(known[0], str) else names.astype(self.classes_.dtype)
         except (ValueError, OverflowError) as error:

@@ -148,10 +148,13 @@ def _plain_list(rows: list[list[str]], path: Path) -> list[str]:
     """Names without a known heading: in a row, in a column, or beside row numbers or files."""
     if max(map(len, rows), default=0) == 1:
         words = [fields[0].split() for fields in rows]
-        firsts = [each[0] for each in words]
-        numbers = all(re.fullmatch(r"[-+.e\d]+", word) for each in words for word in each)
-        if numbers or (min(map(len, words)) > 1 and _are_files(firsts)):
+        halves = [fields[0].split(maxsplit=1) for fields in rows]
+        if all(re.fullmatch(r"[-+.e\d]+", word) for each in words for word in each):
             rows = words
+        elif min(map(len, halves)) == 2:
+            marks, names = map(list, zip(*halves, strict=True))
+            if _are_files(marks) or (_are_row_marks(marks) and len(set(names)) < len(names)):
+                return names
     if len(rows) < 2 or max(map(len, rows)) == 1:
         return [field for fields in rows for field in fields if field]
     for body in (rows, rows[1:]):
@@ -172,8 +175,8 @@ def read_names(location: Location, column: str | None, *, each_once: bool) -> li
     rows = read_table(path, {}, [[heading(column)] if column else SUBJECT_HEADINGS], text)
     if rows:
         known = [name for name in rows[0].fields if name in SUBJECT_HEADINGS]
-        alone = len(known) == 1 and (each_once or len(list(filter(None, rows[0].fields))) == 1)
-        name = subject_heading(rows, path, column or (known[0] if alone else None), f"{path}:")
+        alone = known[0] if each_once and len(known) == 1 else None
+        name = subject_heading(rows, path, column or alone, f"{path}:")
         names = [row.required(name) for row in rows]
     elif column:
         raise InputError(f"{path} has no column {column!r}. It starts with {text[:60]!r}.")

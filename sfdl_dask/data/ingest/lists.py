@@ -1,6 +1,7 @@
 """Lists that users and data sets supply: pairs of sets, and subjects."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from sfdl_dask.data.ingest.arrays.files import contents
 from sfdl_dask.data.ingest.arrays.matlab import MatFile
 from sfdl_dask.data.ingest.labels import as_names, read_names
 from sfdl_dask.data.ingest.tables import TITLE_ROWS, Row, heading, lines, read_table, read_text
-from sfdl_dask.data.names import set_name_of
+from sfdl_dask.data.names import name_of, set_name_of
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.storage import Location
 
@@ -32,25 +33,30 @@ _PAIR_COLUMNS = {
     "fold": ("split", "split_number"),
     "corrected": ("corrected_label", "corrected_labels", "is_same_corrected", "corrected_is_same"),
 }
+_NUMBER = re.compile(r"-?\d{1,9}(\.\d*)?(e\+?0?\d)?", re.I)
 _TRUTH = {
-    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "same"), True),
-    **dict.fromkeys(("0", "0.0", "-1", "false", "no", "n", "different"), False),
+    **dict.fromkeys(("1", "true", "yes", "y", "same"), True),
+    **dict.fromkeys(("0", "-1", "false", "no", "n", "different"), False),
 }
+
+
+def _plain(field: str) -> str:
+    """A whole number as such, however a spreadsheet has spelt it."""
+    return name_of(float(field)) if _NUMBER.fullmatch(field) else field
 
 
 def _is_lfw_row(fields: list[str]) -> bool:
     """`name 1 2` for two photos of a person, or `name 1 other 2`."""
-    return len(fields) in (3, 4) and fields[1].isdecimal() and fields[-1].isdecimal()
+    return len(fields) in (3, 4) and all(_plain(fields[i]).isdecimal() for i in (1, -1))
 
 
 def _lfw_pairs(rows: list[tuple[str, list[str]]]) -> Pairs | None:
     """LFW's form: counts, and then for each fold its pairs of one person and its pairs of two."""
-    rows = [(place, " ".join(fields).split()) for place, fields in rows]
-    counts: list[int] = []
-    for _ in range(TITLE_ROWS):
-        if rows and not _is_lfw_row(fields := rows[0][1]):
-            counts = list(map(int, fields)) if "".join(fields).isdecimal() else counts
-            rows = rows[1:]
+    rows = [(place, list(filter(None, fields))) for place, fields in rows]
+    first_row = next((i for i, (_, f) in enumerate(rows[:TITLE_ROWS]) if _is_lfw_row(f)), len(rows))
+    above = [list(map(_plain, fields)) for _, fields in rows[:first_row]]
+    counts = next((list(map(int, f)) for f in above if f[2:] == [] and "".join(f).isdecimal()), [])
+    rows = rows[first_row:]
     others = [fields[2] for _, fields in rows if len(fields) == 4 and _is_lfw_row(fields)]
     if not (
         rows and (counts or any(n.lower() not in _TRUTH and not n.isdecimal() for n in others))
@@ -65,8 +71,8 @@ def _lfw_pairs(rows: list[tuple[str, list[str]]]) -> Pairs | None:
             f"{2 * math.prod(counts)}."
         )
     sides = [(c[0], c[1], c[0 if len(c) == 3 else 2], c[-1]) for _, c in rows]
-    first = _set_names(f"{name}/{name}_{int(number):04}" for name, number, _, _ in sides)
-    second = _set_names(f"{name}/{name}_{int(number):04}" for _, _, name, number in sides)
+    first = _set_names(f"{name}/{name}_{_plain(number):0>4}" for name, number, _, _ in sides)
+    second = _set_names(f"{name}/{name}_{_plain(number):0>4}" for _, _, name, number in sides)
     same = np.array([len(fields) == 3 for _, fields in rows])
     turns = np.append(0, np.cumsum(same[1:] & ~same[:-1]))
     return Pairs(first, second, same, np.arange(len(rows)) // (2 * counts[-1]) if counts else turns)
@@ -81,8 +87,6 @@ def _pair_rows(path: Path, text: str, rows: list[tuple[str, list[str]]]) -> list
             return [Row(at, dict(zip(names, row, strict=False))) for at, row in rows[i + headed :]]
     if (table := read_table(path, _PAIR_COLUMNS, [["first"], ["second"]], text)) is not None:
         return table
-    if all(len(fields) == 1 for _, fields in rows):
-        rows = [(place, fields[0].split()) for place, fields in rows]
     if rows and all(2 <= len(fields) <= 4 for _, fields in rows):
         names4 = ("first", "second", "same", "fold")
         return [Row(at, dict(zip(names4, fields, strict=False))) for at, fields in rows]
@@ -93,9 +97,9 @@ def _truth(rows: list[Row], column: str) -> np.ndarray | None:
     if not any(row[column] for row in rows):
         return None
     for row in rows:
-        if row[column].lower() not in _TRUTH:
+        if _plain(row[column]).lower() not in _TRUTH:
             raise InputError(f"{row.place}: {column} must be 1 or 0; got {row[column]!r}.")
-    return np.array([_TRUTH[row[column].lower()] for row in rows])
+    return np.array([_TRUTH[_plain(row[column]).lower()] for row in rows])
 
 
 def _set_names(names: Any) -> np.ndarray:
@@ -125,9 +129,12 @@ def read_pairs(location: Location, content: bytes | None = None) -> Pairs:
     if path.suffix.lower() == ".mat":
         return _pairs_of_mat(MatFile(path, content))
     text = read_text(path, content)
-    if photos := _lfw_pairs(fields := list(lines(text, path))):
+    listed = list(lines(text, path))
+    if all(len(fields) == 1 for _, fields in listed[-1:]):  # separated by spaces
+        listed = [(place, " ".join(fields).split()) for place, fields in listed]
+    if photos := _lfw_pairs(listed):
         return photos
-    rows = _pair_rows(path, text, fields)
+    rows = _pair_rows(path, text, listed)
     if not rows:
         raise InputError(f"{path} lists no pairs.")
     first, second = (_set_names(row.required(side) for row in rows) for side in ("first", "second"))

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from media import assert_same_sets, contents, pattern
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 
 from sfdl_dask import InputError, ingest
+from sfdl_dask.baselines import MSM, Cosine
 from sfdl_dask.data.sets import as_sets
 from sfdl_dask.data.store.dataset import experiment_of
 
@@ -220,3 +221,178 @@ def test_a_cut_or_ambiguous_mat_file_is_refused(tmp_path, write_mat):
     path.write_bytes(path.read_bytes()[:-3000])
     with pytest.raises(InputError, match="damaged"):
         ingest(path, tmp_path / "s")
+
+
+PHOTOS = np.array([pattern(n, (24, 20)) for n in range(6)])
+LABELS = np.array([1.0, 1, 2, 2, 3, 3])
+NAMES = ["1", "1", "2", "2", "3", "3"]
+
+
+def stored(path, store, **options):
+    sets = ingest(path, store, overwrite=True, **options)
+    return sets.frames.values, sets.subject.values.tolist()
+
+
+def assert_faces(found, faces=PHOTOS):
+    np.testing.assert_array_equal(found[0], faces)
+    assert found[1] == NAMES
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"x": PHOTOS.transpose(1, 2, 0).astype(float), "label": LABELS[:, None]},
+        {"imgs": PHOTOS.transpose(1, 2, 0) / 255, "Y": np.eye(4)[:, LABELS.astype(int)]},
+        {"X": np.stack([PHOTOS.transpose(1, 2, 0)] * 3, axis=2), "y": LABELS, "boxes": np.eye(6)},
+        {"faces": PHOTOS, "personID": LABELS, "id": np.arange(6.0)},
+        {"pictures": cell(PHOTOS), "names": cell([f"{n}.png" for n in range(6)]), "gnd": LABELS},
+        {"db": {"data": PHOTOS.transpose(1, 2, 0), "labels": cell(NAMES)}},
+    ],
+)
+def test_pictures_with_labels_as_matlab_users_save_them(tmp_path, write_mat, variables):
+    assert_faces(stored(write_mat("a.mat", **variables), tmp_path / "s"))
+
+
+@pytest.mark.parametrize("form", [lambda c: c.T, lambda c: c / 255, lambda c: np.uint8(c.T)])
+def test_fea_and_gnd_are_column_major_faces(tmp_path, write_mat, form):
+    path = write_mat("a.mat", fea=form(columns(IMAGES)), gnd=LABELS[:, None])
+    assert_faces(stored(path, tmp_path / "s"), IMAGES)
+    path = write_mat("b.mat", fea=form(columns(PHOTOS)), gnd=LABELS[:, None])
+    assert_faces(stored(path, tmp_path / "s", size=(24, 20)))
+
+
+@pytest.mark.parametrize(
+    ("variables", "options"),
+    [
+        ({"ETH_train": "a", "ETH_test": "b"}, {"labels": [1, 2, 3]}),
+        ({"ETH_train": "a", "ETH_test": "b"}, {"labels": [1, 2, 3] * 2}),
+        ({"gallery": "a", "probe": "b", "labels": "y"}, {}),
+        ({"Xtr": "a", "Xte": "b", "ytr": "y", "yte": "y"}, {}),
+        ({"fea_Train": "rows a", "fea_Test": "rows b", "gnd_Train": "y", "gnd_Test": "y"}, {}),
+        ({"p": "a", "q": "b", "u": "y", "v": "y"}, {"variables": "p,q", "labels": "u,v"}),
+    ],
+)
+def test_training_and_test_variables_become_a_split(tmp_path, write_mat, variables, options):
+    values = {"y": LABELS[::2], "rows a": columns(IMAGES[:3]).T, "rows b": columns(IMAGES[3:]).T}
+    values |= {"a": cell([columns(IMAGES[[n]]) for n in range(3)])}
+    values |= {"b": cell([columns(IMAGES[[n]]) for n in range(3, 6)])}
+    path = write_mat("a.mat", **{name: values[key] for name, key in variables.items()})
+    sets = ingest(path, tmp_path / "s", **options)
+    np.testing.assert_array_equal(sets.frames, IMAGES)
+    assert sets.subject.values.tolist() == list("123123")
+    assert sets.splits.values.tolist() == [[True] * 3 + [False] * 3]
+
+
+def test_a_cell_of_sets_for_each_person(tmp_path, write_mat):
+    people = cell([cell([columns(IMAGES[:2]), columns(IMAGES[2:3])]), cell([columns(IMAGES[3:])])])
+    sets = contents(ingest(write_mat("a.mat", data=people), tmp_path / "s"))
+    assert_same_sets(sets, {"1/0": IMAGES[:2], "1/1": IMAGES[2:3], "2/0": IMAGES[3:]})
+
+
+def test_a_struct_array_has_a_set_in_each_element(tmp_path):
+    records = np.zeros(6, [("image", object), ("subject", object)])
+    for i, name in enumerate(NAMES):
+        records[i] = PHOTOS[i], name
+    savemat(tmp_path / "a.mat", {"db": records}, do_compression=True)
+    assert_faces(stored(tmp_path / "a.mat", tmp_path / "s"))
+
+
+def test_a_square_matrix_needs_its_axes(tmp_path, write_mat):
+    path = write_mat("a.mat", X=FEATURES[:, :6], y=LABELS)
+    with pytest.raises(InputError, match=r"two ways.*--axes nd.*--axes dn"):
+        ingest(path, tmp_path / "s")
+    assert_faces(stored(path, tmp_path / "s", axes="dn"), FEATURES[:, :6].T)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"images": PHOTOS / 255, "data": PHOTOS.reshape(6, -1) / 255, "target": LABELS},
+        {"X": (PHOTOS[:, None] - 127.5) / 127.5, "y": NAMES, "target_names": ["a", "b", "c"]},
+        {"frames": PHOTOS[..., None], "labels": np.array(NAMES, "S")},
+        {"x": PHOTOS.transpose(1, 2, 0), "person_id": LABELS},
+        {"x_train": PHOTOS[:4], "y_train": LABELS[:4], "x_test": PHOTOS[4:], "y_test": LABELS[4:]},
+    ],
+)
+def test_a_npz_with_its_labels_needs_no_option(tmp_path, arrays):
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert_faces(stored(tmp_path / "a.npz", tmp_path / "s"))
+
+
+def test_three_planes_are_colours_or_frames_as_the_user_says(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.stack([PHOTOS] * 3, axis=1))
+    with pytest.raises(InputError, match=r"3 frames.*--axes nthw.*colour.*--axes nchw"):
+        ingest(path, tmp_path / "s", labels=LABELS)
+    assert_faces(stored(path, tmp_path / "s", labels=LABELS, axes="nchw"))
+    assert_faces(stored(path, tmp_path / "s", labels=LABELS, axes="nthw"), PHOTOS.repeat(3, 0))
+    with pytest.raises(InputError, match="--axes nhw does not fit"):
+        ingest(path, tmp_path / "s", labels=LABELS, axes="nhw", overwrite=True)
+
+
+def test_channels_first_photos_in_files_and_lists(tmp_path):
+    tinted = np.stack([PHOTOS + 20, PHOTOS, PHOTOS - 20], axis=1)
+    with pytest.raises(InputError, match=r"--axes thw.*--axes chw"):
+        ingest(list(tinted), tmp_path / "s")
+    (tmp_path / "in/ann/a").mkdir(parents=True)
+    for n, photo in enumerate(tinted):
+        np.save(tmp_path / f"in/ann/a/{n}.npy", photo)
+    with pytest.raises(InputError, match="two ways"):
+        ingest(tmp_path / "in", tmp_path / "s", skip_bad=True)
+    np.testing.assert_array_equal(
+        ingest(tmp_path / "in", tmp_path / "s", axes="chw").frames, PHOTOS + 4
+    )
+
+
+def test_floats_are_pictures_or_features_by_their_look(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(6, 24, 20)).astype("f4")
+    assert_faces(stored(PHOTOS / 255, tmp_path / "s", labels=LABELS))
+    assert_faces(stored(noise, tmp_path / "s", labels=LABELS), noise.reshape(-1, 20))
+    with pytest.raises(InputError, match=r"--axes nhw.*--axes ntd"):
+        ingest(abs(noise), tmp_path / "t")
+
+
+def test_all_the_sets_of_a_file_share_one_white(tmp_path):
+    deep = np.uint16([PHOTOS[0] * 17.0, PHOTOS[0] * 20.0])
+    assert deep[0].max() < 4096 < deep[1].max()
+    np.savez(tmp_path / "a.npz", frames=deep, set_size=[1, 1])
+    for source in (tmp_path / "a.npz", deep):
+        darker, lighter = stored(source, tmp_path / "s")[0]
+        assert darker.mean() / lighter.mean() == pytest.approx(17 / 20, abs=0.01)
+
+
+def test_sets_that_cannot_be_stored_can_be_skipped(tmp_path):
+    np.savez(
+        tmp_path / "w.npz", frames=np.where(FEATURES[2, 0] == FEATURES, np.nan, FEATURES), **TABLE
+    )
+    sets = ingest(tmp_path / "w.npz", tmp_path / "s", skip_bad=True)
+    assert sets.set.values.tolist() == ["007/0", "007/1"]
+    assert sets.attrs["skipped"][0]["path"].endswith("w.npz[1]")
+
+
+@pytest.mark.parametrize(("labels", "message"), [("a A", "is nearly"), ("a \t", "is blank")])
+def test_labels_follow_the_rules_of_a_manifest(tmp_path, labels, message):
+    with pytest.raises(InputError, match=message):
+        ingest(PHOTOS[:2], tmp_path / "s", labels=labels.split(" "))
+
+
+def test_matlabs_labels_meet_a_stores_names(tmp_path):
+    sets, labels = list(np.repeat(IMAGES[[0, 0, 1, 1, 2, 2], None], 2, axis=1)), LABELS
+    for names in (labels, list(map(str, labels))):  # "1.0" is what pandas writes
+        store = ingest(sets, tmp_path / "s", labels=names, overwrite=True)
+        assert MSM().fit(store).score(sets, labels) == 1
+    more = ingest([IMAGES], tmp_path / "s", labels=[1], append=True)
+    assert more.subject.values[-1] == "1.0"
+    assert MSM().fit(sets, labels.astype(int)).predict(sets).tolist() == [1, 1, 2, 2, 3, 3]
+    model = Cosine().fit(sets, ["ann", "ann", 2.0, 2, "cy", "cy\u00a0"])
+    assert model.enroll(sets[:1], [2.0]).forget(" cy").classes_.tolist() == ["2", "ann"]
+    with pytest.raises(InputError, match="'Ann' is nearly 'ann'"):
+        model.enroll(sets[:1], ["Ann"])
+
+
+def test_the_papers_own_files(sfdl, shared, tmp_path):
+    yale, eth = shared / "data/matlab/Yale.mat", shared / "data/matlab/demo-ETH.mat"
+    assert "60 sets of 15 subjects" in sfdl("ingest", yale, tmp_path / "s", "--sets-of", 3).out
+    np.testing.assert_array_equal(contents(tmp_path / "s")["1/1"][0], loadmat(yale)["x"][:, :, 3])
+    assert "Accuracy" in sfdl("evaluate", tmp_path / "s", "--method", "msm").out
+    sets = ingest(eth, tmp_path / "t", labels=np.arange(40) // 5)
+    assert sets.frames.shape == (80 * 41, 20, 20) and sets.splits.values.sum() == 40

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from media import assert_same_sets, contents, pattern, save
 
 from sfdl_dask import InputError, ingest
+from sfdl_dask.data.ingest.labels import read_labels
 from sfdl_dask.data.ingest.lists import read_pairs, read_subjects
 from sfdl_dask.data.ingest.readers.manifest import read_manifest
 from sfdl_dask.data.store.dataset import experiment_of
@@ -176,3 +177,48 @@ def test_what_a_folders_manifest_leaves_out_is_reported(sfdl, folder):
 )
 def test_subject_lists(tmp_path, text):
     assert read_subjects(written(tmp_path, text)) == ["007", "NA"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,target\n0,7\n1,7\n2,9\n",
+        "name;person_id\na.jpg;7\nb.jpg;7\nc.jpg;9\n",
+        ",0\n0,7\n1,7\n2,9\n",
+        "5,7\n3,7\n8,9\n",
+        "000001.jpg 7\n000002.jpg 7\n000003.jpg 9\n",
+        "img1 7\nimg2 7\nimg3 9\n",
+        "7 7 9",
+        "7.000000000000000000e+00\n7.000000000000000000e+00\n9.000000000000000000e+00\n",
+        "7\u00a0\n\u200b7\x00\n9\t\n",
+    ],
+)
+def test_row_numbers_and_file_names_are_not_labels(tmp_path, text):
+    assert read_labels(written(tmp_path, text)) == ["7", "7", "9"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id\n0\n1\n2\n", "not people.*--labels .*list.csv:NAME"),
+        ("id,who\n0,7\n1,7\n2,9\n", "also who.*--labels .*list.csv:NAME"),
+        ("person,class\n7,a\n7,b\n9,a\n", r"person \(7, 7, ...\), class \(a, b, ...\)"),
+        ("a.jpg\nb.jpg\n", "lists files"),
+    ],
+)
+def test_labels_that_cannot_be_told_are_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_labels(written(tmp_path, text))
+
+
+def test_a_column_of_subjects_can_be_chosen(folder):
+    path = written(folder, "path,name,who\nx/1.png,1.png,ann\nx/2.png,2.png,ann\n")
+    assert read_labels(f"{path}:Who") == ["ann", "ann"]
+    with pytest.raises(InputError, match=r"not people.*--labels NAME"):
+        ingest(path, folder / "s")
+    assert ingest(path, folder / "s", labels="who").subject.values.tolist() == ["ann"]
+
+
+def test_a_long_list_of_numbered_sets_is_not_lfws(tmp_path):
+    pairs = read_pairs(written(tmp_path, "".join(f"{n},{n + 1}\n" for n in range(30))))
+    assert pairs.second.tolist() == [str(n + 1) for n in range(30)]

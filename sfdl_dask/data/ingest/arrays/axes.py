@@ -18,6 +18,7 @@ _ORDER = "thwcd"
 _CHANNELS = (1, 3, 4)
 _SMALLEST_SIDE, _MOST_OBLONG = 8, 3  # of what may be taken for a picture
 _SAMPLE = 16
+_TELLING_NAME = re.compile(r":(?:(img|image|face|picture|photo)|\w*(?:feature|embedding))s?$", re.I)
 
 
 def check_axes(axes: str) -> None:
@@ -101,8 +102,8 @@ class Arrangement:
         if len({matrix.shape for matrix in matrices}) > 1:
             return False
         sample, stacked = np.array(matrices[:_SAMPLE], float), self.stacked is not None
-        if stacked and (named := re.search(r":.*?((im|face|pic|photo)|feat|embed)", self.source)):
-            return bool(named[2])
+        if stacked and (named := _TELLING_NAME.search(self.source)):
+            return bool(named[1])
         height, width = sample.shape[1:]
         length, unsigned = height if self.matlab else width, sample.min() >= 0
         levels = unsigned and not (sample % 1).any()

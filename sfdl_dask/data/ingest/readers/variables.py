@@ -69,6 +69,9 @@ def _data_variables(file: ArrayFile, chosen: list[str]) -> list[str]:
         return sorted(names, key=lambda name: list(_ROLES).index(_role(name) or ""))
     if len(names) == 1 or len(chosen) == 2:
         return names
+    ranks = {file.outline[name].ndim: name for name in names}
+    if len(ranks) == len(names) and len({file.outline[name].size for name in names}) == 1:
+        return [ranks[max(ranks)]]  # the same pixels, as pictures and as rows
     raise InputError(
         f"{file.path} holds {contents(file)}. Name the one with the pictures or features, as "
         "--variables NAME, or those to train and to test on, as --variables TRAIN,TEST."
@@ -152,6 +155,10 @@ def _folded(sets: list[np.ndarray], request: Request, path: Path, order: str) ->
     return [one.reshape(len(one), *size, order=order) for one in sets]  # type: ignore[call-overload]
 
 
+def _place(path: Path, name: str) -> str:
+    return str(path) if name == "array" else f"{path}:{name}"
+
+
 def _items(value: np.ndarray, source: str, axis: int) -> list[tuple[str, np.ndarray]]:
     """Each labelled array with its place, in the order of the labels."""
     if is_cells(value):
@@ -203,7 +210,7 @@ def read_array_file(path: Path, request: Request) -> Found:
     if isinstance(file, NumpyFile) and "set_size" in file.outline:
         return read_packed(file, request)
     names = _data_variables(file, [n for text in request.variables for n in text.split(",")])
-    declared, source = [file.outline[name] for name in names], f"{path}:{','.join(names)}"
+    declared, source = [file.outline[name] for name in names], _place(path, ",".join(names))
     if is_cells(declared[0]):  # their limits do not depend on the labels
         _arrangement(source, declared, 0, request.axes)
     subjects, axis = _subjects(file, names, request)
@@ -211,7 +218,7 @@ def read_array_file(path: Path, request: Request) -> Found:
 
     places, arrays, parts, rows = [], [], [], []
     for part, (name, value) in enumerate(file.load(names).items()):
-        items = _items(value, str(path) if name == "array" else f"{path}:{name}", axis)
+        items = _items(value, _place(path, name), axis)
         height = len(_as_table(value)) if is_cells(value) else len(items)
         for i, (place, array) in enumerate(items):
             places.append(place)
