@@ -100,6 +100,5 @@ def test_the_api_page_names_everything_public():
 def test_type_checkers_see_the_public_names():
     stub = ast.parse(Path(sfdl_dask.__file__).with_suffix(".pyi").read_text())
     imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
-    assert {alias.asname: node.module for node in imports for alias in node.names} == {
-        name: getattr(sfdl_dask, name).__module__ for name in sfdl_dask.__all__
-    }
+    homes = {alias.asname: f"sfdl_dask.{node.module}" for node in imports for alias in node.names}
+    assert homes == {name: getattr(sfdl_dask, name).__module__ for name in sfdl_dask.__all__}
