@@ -8,6 +8,7 @@ from .decisions.calibration import calibrate as calibrate
 from .decisions.calibration import calibrate_on_strangers as calibrate_on_strangers
 from .decisions.calibration import calibrate_open_set as calibrate_open_set
 from .decisions.identify import identify as identify
+from .decisions.scanning.scan import scan as scan
 from .decisions.verify import verify as verify
 from .errors import InputError as InputError
 from .evaluation.evaluate import evaluate as evaluate

@@ -15,8 +15,8 @@ BAD_INPUT, RESUMABLE = 2, 75
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
-    "demo", "ingest", "info", "train", "identify", "verify", "enroll", "evaluate", "sweep",
-    "report", "certificates", "scheduler", "worker",
+    "demo", "ingest", "info", "train", "identify", "scan", "verify", "enroll", "evaluate",
+    "sweep", "report", "certificates", "scheduler", "worker",
 )  # fmt: skip
 
 app = typer.Typer(

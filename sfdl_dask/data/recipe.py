@@ -18,7 +18,8 @@ MAX_STORED_SIDE = 1024
 FACE_SIDE = 256  # a photo with a longer side may be a whole scene
 DETECTED_SIZE, ALIGNED_SIZE = (64, 64), (112, 112)
 LARGEST_DEFAULT_SIDE = 128
-VIDEO_RATE, VIDEO_FRAMES = 10.0, 400
+VIDEO_RATE = 10.0
+VIDEO_FRAMES = 400
 
 _Side = Annotated[Count, Field(le=MAX_STORED_SIDE)]
 

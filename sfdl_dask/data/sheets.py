@@ -13,7 +13,7 @@ from sfdl_dask.runtime.storage import Location, check_writable, write_atomically
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 SHEET_FRAMES, _ROWS = 10, 40
-_TILE, _CAPTION, _LETTERS = 64, 190, 28
+TILE, _CAPTION, _LETTERS = 64, 190, 28
 
 
 def check_sheet(path: Location) -> None:
@@ -34,7 +34,7 @@ def draw_sheet(
 
     if any(frames.ndim == 2 for _, frames in rows):
         raise InputError("These sets hold features, not images, so there is nothing to draw.")
-    step, tiles = _TILE + 2, min(max((len(frames) for _, frames in rows), default=0), SHEET_FRAMES)
+    step, tiles = TILE + 2, min(max((len(frames) for _, frames in rows), default=0), SHEET_FRAMES)
     width = _CAPTION + tiles * step
     tallest = max(_ROWS, math.isqrt(len(rows) * width // step))
     columns = max(-(-len(rows) // tallest), 1)
@@ -46,7 +46,7 @@ def draw_sheet(
         lines = "\n".join(printable(line)[-_LETTERS:] for line in caption.split("\n")[:4])
         pen.text((left + 4, top + 4), lines, fill="black", font_size=12, spacing=2)
         for j, frame in enumerate(frames[evenly(len(frames), SHEET_FRAMES)]):
-            scale = _TILE / max(frame.shape[:2])
+            scale = TILE / max(frame.shape[:2])
             size = (max(round(frame.shape[1] * scale), 1), max(round(frame.shape[0] * scale), 1))
             sheet.paste(Image.fromarray(frame).resize(size), (left + _CAPTION + j * step, top))
     sheet.save(content := io.BytesIO(), _FORMATS[Path(path).suffix.lower()])

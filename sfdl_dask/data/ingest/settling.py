@@ -27,7 +27,8 @@ from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError, require
 from sfdl_dask.runtime.storage import Location, locate
 
-DEFAULT_NETWORK, NO_NETWORK = "sface", "none"
+DEFAULT_NETWORK = "sface"
+NO_NETWORK = "none"
 _SAMPLE = 15
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sfdl_dask.data.ingest.clips import Prepared, runs
 from sfdl_dask.data.ingest.pictures.boxes import Box, Point, averaged, cut, resized, shrinkage
 from sfdl_dask.data.ingest.pictures.detection import finder_of
-from sfdl_dask.data.ingest.pictures.following import pieces_of
+from sfdl_dask.data.ingest.pictures.following import blocks_of
 from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.pictures.tracking import Origin, Track, best_crops, who_is_shown
 from sfdl_dask.data.networks.alignment import aligned_crop
@@ -105,8 +105,8 @@ def crop_faces(
     scenes = to_search()
     others: list[Track] = []
     if first := next(scenes, None):
-        pieces = pieces_of(chain([first], scenes), recipe, film=film)
-        main, others = who_is_shown(pieces, recipe, origin, start, numbers)
+        blocks = blocks_of(chain([first], scenes), recipe, film=film)
+        main, others = who_is_shown(blocks, recipe, origin, start, numbers)
         faces |= {sighting.number: sighting.crop for sighting in main}
     kept = [number for number in numbers if faces.get(number) is not None]
     kept = [kept[i] for i in evenly(len(kept), recipe.most_frames(film), centred=False)]

@@ -29,12 +29,13 @@ class BoxFinder:
     """Finds square boxes in grey pixels: with Viola-Jones, or with a YuNet that the user named."""
 
     yunet: Network | None
+    sides: tuple[int, ...]
     interval: ClassVar[int] = 1  # frames from search to search: it cannot follow a face
 
-    def search(self, pixels: np.ndarray, thorough: bool) -> list[Face]:
-        """The faces, largest first. A `thorough` search also looks for very small ones."""
+    def search(self, pixels: np.ndarray, thorough: bool, known: list[Face]) -> list[Face]:
+        """The faces, largest first; none is ever `known`. `thorough` looks for tiny ones too."""
         cv2 = require("cv2", "video")
-        for side in (*_SIDES, _THOROUGH_SIDE) if thorough else _SIDES:
+        for side in (*self.sides, _THOROUGH_SIDE) if thorough else self.sides:
             scale = min(side / min(pixels.shape), 1)
             smaller = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             boxes = [box.scaled(1 / scale) for box in self._boxes(smaller)]
@@ -60,12 +61,12 @@ class BoxFinder:
 Finder = BoxFinder | LandmarkFinder
 
 
-def finder_of(recipe: Recipe) -> Finder:
+def finder_of(recipe: Recipe, everyone: bool = False) -> Finder:
     require("cv2", "video").setNumThreads(1)  # Dask supplies the parallelism
     named = _named_yunet(recipe.detector, recipe.detector_digest or "") if recipe.detector else None
     if recipe.network:
         return LandmarkFinder(named or Network("yunet", PUBLISHED["yunet"].digest))
-    return BoxFinder(named)
+    return BoxFinder(named, _SIDES[-1:] if everyone else _SIDES)
 
 
 def check_finder(recipe: Recipe) -> None:

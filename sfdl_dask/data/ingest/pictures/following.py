@@ -1,12 +1,12 @@
-"""From pictures to pieces: short runs of sightings that surely show one face.
+"""From pictures to pieces: short runs of sightings that seem to show one face.
 
-Pieces are cut wherever there is doubt, and after ten pictures in any case. `tracking` decides which
-belong together, so it makes no difference whether one task or several found them.
+A piece ends where the face jumps or changes, and after twenty pictures in any case. `tracking`
+decides which belong together, so a video can be cut into spans for several tasks.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, groupby, pairwise
+from itertools import chain, count, groupby, pairwise
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from sfdl_dask.data.ingest.pictures.picture import Face, Picture, distinct
 from sfdl_dask.data.recipe import DETECTED_SIZE, Recipe
 from sfdl_dask.errors import require
 
-PIECE_LENGTH = 10
-UNCHANGED = 0.8  # the correlation of two patterns that no two people reach in practice
+_BLOCK = 20  # pictures, after which every piece ends
+# Correlations of a face's patterns in consecutive pictures: two people hardly ever reach the first,
+# and one person seldom falls below the second.
+UNCHANGED, _LIKELY = 0.8, 0.5
+_SEARCHES_TO_EXAMINE = 6  # so often, a face that is being followed is examined afresh
 _SAME_SHOT = 0.6  # the correlation of two glances
 _THUMBNAIL, _GLANCE = (24, 24), (36, 64)
 _NOISE, _MOTION = 4, 12  # grey levels by which a glance's pixel changes
@@ -48,11 +51,30 @@ class Sighting:
 
 @dataclass(eq=False)
 class Piece:
-    """Sightings in consecutive pictures, with a pattern for each."""
+    """Sightings in consecutive pictures, with a pattern for each.
+
+    `doubts` are the positions at which the face changed so much that it may be another's.
+    """
 
     sightings: list[Sighting] = field(default_factory=list)
     patterns: list[np.ndarray] = field(default_factory=list)
-    embedding: np.ndarray | None = None  # of its best crop, at unit length
+    doubts: list[int] = field(default_factory=list)
+    embedding: np.ndarray | None = None  # at unit length
+
+    def parts(self) -> "list[Piece]":
+        """The piece cut at its doubts."""
+        bounds = pairwise([0, *self.doubts, len(self.sightings)])
+        return [Piece(self.sightings[a:b], self.patterns[a:b]) for a, b in bounds]
+
+    def add(self, sighting: Sighting, pattern: np.ndarray) -> None:
+        since = self.doubts[-1] if self.doubts else 0
+        # A dissolve changes little from one picture to the next.
+        if self.patterns and (
+            sighting.steadiness < UNCHANGED or pattern @ self.patterns[since] < _LIKELY
+        ):
+            self.doubts.append(len(self.sightings))
+        self.sightings.append(sighting)
+        self.patterns.append(pattern)
 
 
 @dataclass(slots=True)
@@ -62,48 +84,52 @@ class _Frame:
     faces: list[Face] = field(default_factory=list)
 
 
-def pieces_of(
-    pictures: Iterable[Picture], recipe: Recipe, *, film: bool, first: int = 0
-) -> Iterator[Piece]:
-    """The pieces in order of their start. Pictures are counted from the index `first`."""
-    finder, size = finder_of(recipe), recipe.size or DETECTED_SIZE
+def blocks_of(
+    pictures: Iterable[Picture],
+    recipe: Recipe,
+    *,
+    film: bool,
+    first: int = 0,
+    everyone: bool = False,
+) -> Iterator[list[Piece]]:
+    """The pieces of each block of pictures, which are counted from the index `first`.
+
+    With `everyone`, a search for grey boxes goes on to small faces even beside a large one.
+    """
+    finder, size = finder_of(recipe, everyone), recipe.size or DETECTED_SIZE
     frames = (_Frame(picture, _glance(picture.pixels)) for picture in pictures)
     frames_with_faces = _followed(frames, finder) if film else _searched(frames, finder, recipe)
     shot, before = first, None
     going: list[Piece] = []  # those that reach the picture before
-    for _, block in groupby(enumerate(frames_with_faces, first), lambda f: f[0] // PIECE_LENGTH):
+    for _, block in groupby(enumerate(frames_with_faces), lambda counted: counted[0] // _BLOCK):
         pieces: list[Piece] = []
-        for index, frame in block:
-            picture, reached = frame.picture, []
-            if before and _is_cut(before, frame):
-                shot = index
-            ends = [(piece, piece.sightings[-1].box, piece.patterns[-1]) for piece in going]
+        for position, frame in block:
+            index, picture, reached = first + position, frame.picture, []
+            if is_cut := bool(before and _is_cut(before, frame)):
+                shot, going = index, []
+            elsewhere = 0 if going or is_cut else np.nan
             for face in frame.faces:
                 box = face.box.scaled(picture.size[0] / len(picture.pixels))
                 pattern = _pattern(finder.crop(picture.pixels, face, _THUMBNAIL))
-                steadiness, piece = max(
-                    (
-                        (float(pattern @ last_pattern), piece)
-                        for piece, last_box, last_pattern in ends
-                        if shot < index
-                        and last_box.distance(box) < 0.5
-                        and last_box.zoom(box) < 0.5
-                    ),
-                    key=lambda offer: offer[0],
-                    default=(0 if ends or shot == index > first else np.nan, Piece()),
-                )
-                if steadiness < UNCHANGED or piece in reached or piece not in pieces:
+                steadiness, piece = _predecessor(going, box, pattern) or (elsewhere, Piece())
+                if steadiness >= _LIKELY:
+                    going.remove(piece)
+                if steadiness < _LIKELY or piece not in pieces:
                     pieces.append(piece := Piece())
+                place = index, shot, picture.number, picture.time, box
                 crop = finder.crop(picture.pixels, face, size)
-                piece.sightings.append(
-                    Sighting(
-                        index, shot, picture.number, picture.time, box, face.score, steadiness, crop
-                    )
-                )
-                piece.patterns.append(pattern)
+                piece.add(Sighting(*place, face.score, steadiness, crop), pattern)
                 reached.append(piece)
             going, before = reached, frame
-        yield from pieces
+        yield pieces
+
+
+def _predecessor(pieces: list[Piece], box: Box, pattern: np.ndarray) -> tuple[float, Piece] | None:
+    """Of the pieces that end near the box, the one most like the pattern, with that likeness."""
+    ends = ((piece, piece.sightings[-1].box) for piece in pieces)
+    near = [piece for piece, last in ends if max(last.distance(box), last.zoom(box)) < 0.5]
+    offers = ((float(piece.patterns[-1] @ pattern), piece) for piece in near)
+    return max(offers, key=lambda offer: offer[0], default=None)
 
 
 def _searched(frames: Iterable[_Frame], finder: Finder, recipe: Recipe) -> Iterator[_Frame]:
@@ -112,7 +138,7 @@ def _searched(frames: Iterable[_Frame], finder: Finder, recipe: Recipe) -> Itera
         assert frame
         # Without a network, trying harder is too slow and too unsure for a folder of frames.
         thorough = recipe.colour or not (position or following)
-        frame.faces = finder.search(frame.picture.pixels, thorough)
+        frame.faces = finder.search(frame.picture.pixels, thorough, [])
         yield frame
 
 
@@ -122,6 +148,7 @@ def _followed(frames: Iterable[_Frame], finder: Finder) -> Iterator[_Frame]:
     A lost face or a sudden change brings a search forward, and a still scene puts it off.
     """
     waiting: list[_Frame] = []
+    searches = count()
     before, searched, motion = None, np.full(_GLANCE, np.inf), 0
     for frame, following in pairwise(chain(frames, [None])):
         assert frame
@@ -133,7 +160,8 @@ def _followed(frames: Iterable[_Frame], finder: Finder) -> Iterator[_Frame]:
             urgent = len(frame.faces) < len(before.faces) or motion > 3 * usual + 2
         due = len(waiting) == finder.interval or following is None
         if urgent or (due and abs(frame.glance - searched).max() > _NOISE):
-            found, searched = finder.search(frame.picture.pixels, thorough=False), frame.glance
+            known = frame.faces if next(searches) % _SEARCHES_TO_EXAMINE else []
+            found, searched = finder.search(frame.picture.pixels, False, known), frame.glance
             new = [face for face in found if not face.is_among(frame.faces)]
             frame.faces = found + [face for face in frame.faces if not face.is_among(found)]
             for earlier in reversed(waiting[:-1]):

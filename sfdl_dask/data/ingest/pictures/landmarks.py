@@ -43,12 +43,11 @@ class LandmarkFinder:
     yunet: Network
     interval: ClassVar[int] = 5  # frames from search to search
 
-    def search(self, pixels: np.ndarray, thorough: bool) -> list[Face]:
-        """All the faces. If it is `thorough`, a search that finds none tries harder."""
+    def search(self, pixels: np.ndarray, thorough: bool, known: list[Face]) -> list[Face]:
+        """The faces but those `known`. A `thorough` search that finds none tries harder."""
         for proposed in self._proposals(pixels):
-            faces = [
-                face for place in distinct(proposed) if (face := self._examined(pixels, place))
-            ]
+            places = (place for place in distinct(proposed) if not place.is_among(known))
+            faces = [face for place in places if (face := self._examined(pixels, place))]
             if faces or not thorough:
                 break
         return distinct(faces)

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from sfdl_dask.data.ingest.clips import runs
 from sfdl_dask.data.ingest.pictures.boxes import Point
 from sfdl_dask.data.ingest.pictures.following import UNCHANGED, Piece, Sighting
 from sfdl_dask.data.networks.files import Network
@@ -19,22 +18,42 @@ Origin = Literal["film", "album", "unknown"]
 
 # How alike a piece must be to a track: in its place, after a gap or a jump, and anywhere else.
 _BY_EMBEDDING, _BY_PATTERN = (0.38, 0.42, 0.45), (0.55, 0.75, 0.82)
+_SAME_AT_BOTH_ENDS = 0.5
 _SURE, _CLEAR = 0.8, 0.88  # scores of a face beyond doubt, and of one whose embedding is reliable
 _UNCLEAR_ALLOWANCE = 0.12  # a blurred or turned face is this much less like its clear self
 _BRIEF_GAP, _REMEMBERED, _FORGOTTEN = 3, 12, 50  # pictures, pieces, pictures
-_COMPARED, _EMBEDDED_AT_ONCE = 200, 12
+_COMPARED = 200
 _FEWEST_SIGHTINGS, _FRAGMENT = 3, 5
 _HELD_CROPS = 3000
 
 
-def embedded(pieces: Iterable[Piece], network: Network | None) -> Iterator[Piece]:
-    """The pieces, each with the embedding of its best crop if there is a network."""
-    for run in runs(pieces, lambda _: 1 / _EMBEDDED_AT_ONCE):
-        if network:
-            crops = [crop for piece in run for crop in best_crops(piece.sightings, 1)]
-            for piece, row in zip(run, embed(network, crops), strict=True):
-                piece.embedding = row / (np.linalg.norm(row) or 1)
-        yield from run
+def settled_pieces(blocks: Iterable[list[Piece]], network: Network | None) -> Iterator[Piece]:
+    """Pieces of one face each, in order of their start, with embeddings if there is a network.
+
+    A piece stays whole if the network sees one person at both its ends. Otherwise it is cut at
+    each doubt.
+    """
+    for block in blocks:
+        pieces, parts = [], {piece: piece.parts() for piece in block}
+        _embed([end for own in parts.values() for end in dict.fromkeys([own[0], own[-1]])], network)
+        for piece, own in parts.items():
+            first, last = own[0].embedding, own[-1].embedding
+            if first is not None and last is not None and first @ last >= _SAME_AT_BOTH_ENDS:
+                piece.embedding = _unit(first + last)
+            pieces += own if piece.embedding is None else [piece]
+        _embed([piece for piece in pieces if piece.embedding is None], network)
+        yield from sorted(pieces, key=lambda piece: piece.sightings[0].index)
+
+
+def _embed(pieces: list[Piece], network: Network | None) -> None:
+    if network and pieces:
+        crops = [crop for piece in pieces for crop in best_crops(piece.sightings, 1)]
+        for piece, row in zip(pieces, embed(network, crops), strict=True):
+            piece.embedding = _unit(row)
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) or 1)
 
 
 def _thinned(pieces: Iterable[Piece], most: int | None) -> Iterator[Piece]:
@@ -54,8 +73,18 @@ def _thinned(pieces: Iterable[Piece], most: int | None) -> Iterator[Piece]:
 
 
 def best_crops(sightings: list[Sighting], most: int) -> list[np.ndarray]:
-    ranked = sorted(sightings, key=lambda sighting: -sighting.quality)
-    return [sighting.crop for sighting in ranked if sighting.crop is not None][:most]
+    return [
+        sighting.crop for sighting in _by_quality(sightings)[:most] if sighting.crop is not None
+    ]
+
+
+def keep_best_crops(sightings: list[Sighting], most: int) -> None:
+    for sighting in _by_quality(sightings)[most:]:
+        sighting.crop = None
+
+
+def _by_quality(sightings: list[Sighting]) -> list[Sighting]:
+    return sorted((s for s in sightings if s.crop is not None), key=lambda s: -s.quality)
 
 
 @dataclass(eq=False)
@@ -108,8 +137,7 @@ class Track:
     def _mean(self, remembered: int) -> tuple[np.ndarray, bool]:
         """A mean, since a chain of nearest looks would lead through a dissolve to another face."""
         looks, clear = np.array(self.looks[-remembered:]), np.array(self.clear[-remembered:])
-        total = (looks[clear] if clear.any() else looks).sum(axis=0)
-        return total / (np.linalg.norm(total) or 1), bool(clear.any())
+        return _unit((looks[clear] if clear.any() else looks).sum(axis=0)), bool(clear.any())
 
     def affinity(self, piece: "Track") -> float:
         """Positive if a piece continues this track. The further, the more alike it must be."""
@@ -224,7 +252,7 @@ def _main_person(people: list[Track], start: Point | None) -> list[Sighting]:
 
 
 def who_is_shown(
-    pieces: Iterable[Piece],
+    blocks: Iterable[list[Piece]],
     recipe: Recipe,
     origin: Origin,
     start: Point | None,
@@ -232,17 +260,17 @@ def who_is_shown(
 ) -> tuple[list[Sighting], list[Track]]:
     """The sightings of the main face, in any order, and the other people, most prominent first.
 
-    `pictures` are those that have been read once `pieces` has ended.
+    `pictures` are those that have been read once `blocks` has ended.
     """
     is_clip, sightings = True, []
     if origin != "film" and start is None:
-        pieces = list(pieces)
-        sightings = [sighting for piece in pieces for sighting in piece.sightings]
+        blocks = list(blocks)
+        sightings = [s for block in blocks for piece in block for s in piece.sightings]
         is_clip = _is_clip(sightings)
         alone = len({sighting.index for sighting in sightings}) == len(sightings)
         if alone and (origin == "album" or not is_clip):
             return sightings, []
-    pieces = embedded(pieces, recipe.face_network)
+    pieces = settled_pieces(blocks, recipe.face_network)
     everyone = _people(_thinned(pieces, recipe.most_frames(origin == "film")))
     people = [person for person in everyone if person.is_real(len(pictures))]
     if not (is_clip or recipe.network):  # patterns cannot tell who is who in unrelated photos

@@ -1,0 +1,1 @@
+"""Who appears when in long videos."""

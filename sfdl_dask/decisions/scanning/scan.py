@@ -1,0 +1,278 @@
+"""`scan`: spans run side by side, and their pieces are joined and named in order."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sfdl_dask import __version__
+from sfdl_dask.data.files import IMAGES, as_name, listing, stamp, suffix
+from sfdl_dask.data.ingest.clips import Unreadable
+from sfdl_dask.data.ingest.pictures.boxes import shrunk
+from sfdl_dask.data.ingest.pictures.detection import check_finder
+from sfdl_dask.data.ingest.pictures.tracking import Linker, Track, best_crops, keep_best_crops
+from sfdl_dask.data.ingest.pictures.video import Timeline, read_timeline
+from sfdl_dask.data.ingest.settling import crop_choice
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.recipe import VIDEO_RATE, Recipe
+from sfdl_dask.data.sets import in_memory
+from sfdl_dask.data.sheets import TILE, check_sheet, draw_sheet
+from sfdl_dask.decisions.identify import Identifying, Identity
+from sfdl_dask.decisions.scanning.appearances import UNKNOWN, Appearance, Progress
+from sfdl_dask.decisions.scanning.spans import (
+    Followed,
+    Span,
+    follow_span,
+    naming_frames,
+    span_starts,
+    spans_of,
+)
+from sfdl_dask.errors import InputError, printable
+from sfdl_dask.runtime.checkpoints import Checkpoints, is_checkpointing
+from sfdl_dask.runtime.progress import report
+from sfdl_dask.runtime.storage import Location, array_digest, digest, expanded
+from sfdl_dask.runtime.tasks import as_finished, compute, current_client, inline, share, task
+
+PATIENCE = 1.0  # seconds for which a face may be hidden within one appearance
+_SPANS_FOR_A_THREAD = 4  # in flight at once, which bounds memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Video:
+    source: str
+    timeline: Timeline
+    sampled: np.ndarray
+
+    @property
+    def patience(self) -> int:
+        """`PATIENCE` in frames that are looked at."""
+        return max(round(PATIENCE * len(self.sampled) / self.timeline.duration), 1)
+
+    def end_of(self, number: int) -> float:
+        """When the next frame is looked at."""
+        later = self.sampled[np.searchsorted(self.sampled, number, "right") :]
+        return float(self.timeline.times[later[0]] if len(later) else self.timeline.duration)
+
+
+def scan(
+    model: Any,
+    videos: Location | Sequence[Location],
+    *,
+    gallery: Any = None,
+    labels: Any = None,
+    rate: float = VIDEO_RATE,
+    detector: Location | None = None,
+    sheet: Location | None = None,
+    skip_bad: bool = False,
+) -> list[Appearance]:
+    """Follow every face in videos, and name each of its appearances.
+
+    The work runs on the current client, and gives the same rows on any number of workers. Inside
+    `checkpointing`, a scan that was stopped continues.
+
+    Parameters
+    ----------
+    model : Method
+        A fitted estimator. Faces are found as they were for its training.
+    videos : path or list of paths
+        Video files, or folders of them. Workers must see them at the same paths.
+    gallery : Dataset, path or sequence of arrays, optional
+        Sets of people to choose among, in place of the trained ones, as for `identify`.
+    labels : array-like, optional
+        The subject of each gallery set, in place of a store's own.
+    rate : float
+        The frames looked at in a second, or 0 for all.
+    detector : path, optional
+        A YuNet file to detect with.
+    sheet : path, optional
+        A .png or .jpg file in which to draw each appearance's best crop, name and time.
+    skip_bad : bool
+        Go on past files that cannot be read, and scan what is left of those that are cut short.
+        These, and damaged frames, are named in warnings.
+
+    Returns
+    -------
+    list of Appearance
+        Video by video, in order of their start. Each has `source`, `start`, `end`, `subject`,
+        `score`, `accepted` and `boxes`.
+
+    Examples
+    --------
+    >>> from sfdl_dask import load_model, scan
+    >>> for seen in scan(load_model("staff.model"), "entrance.mp4"):  # doctest: +SKIP
+    ...     print(seen.start, seen.end, seen.subject)
+    """
+    choices = crop_choice(True, False, detector)
+    recipe = replace(Recipe.of(model.recipe_), rate=rate, **choices)
+    if sheet is not None:
+        check_sheet(sheet)
+    identifying = Identifying(model, None if gallery is None else as_sets(gallery, labels))
+    check_finder(recipe)
+    scanning = _Scanning(
+        _videos(videos, rate, skip_bad), recipe, identifying, draws=sheet is not None
+    )
+    progress = scanning.run()
+    order = sorted(range(len(progress.ended)), key=lambda i: _place(*progress.ended[i]))
+    rows = [progress.ended[i][1] for i in order]
+    if sheet is not None:
+        tiles = (progress.tiles[i][None] for i in order)
+        draw_sheet(list(zip(map(_caption, rows), tiles, strict=True)), sheet)
+    return rows
+
+
+def _place(video: int, row: Appearance) -> tuple[float, ...]:
+    return video, *row.boxes[0]
+
+
+def clock(seconds: float) -> str:
+    """As in 1:02:03.4."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
+
+
+def _caption(row: Appearance) -> str:
+    name = f"{row.subject}{'?' * (row.accepted is None)}"
+    return f"{name}\n{clock(row.start)} to {clock(row.end)}\n{Path(row.source).name}"
+
+
+def _videos(given: Location | Sequence[Location], rate: float, skip_bad: bool) -> list[_Video]:
+    paths: dict[str, Path] = {}
+    for location in [given] if isinstance(given, str | os.PathLike) else given:
+        shown, path = os.fspath(location), expanded(location).absolute()
+        if not path.exists():
+            raise InputError(f"{shown} does not exist.")
+        inside = listing(path).videos if path.is_dir() else None
+        if inside == [] or suffix(path.name) in IMAGES:
+            raise InputError(f"{shown} holds no video. To name photos, use identify.")
+        paths |= {str(Path(shown, n)): path / n for n in inside} if inside else {shown: path}
+    if not paths:
+        raise InputError("No videos were given.")
+    timelines = compute(task("timeline", _timeline, str(path), skip_bad) for path in paths.values())
+    for error in timelines:
+        if isinstance(error, Unreadable):
+            if not skip_bad:
+                raise InputError(f"{error} To go on, give --skip-bad.") from error
+            _warn(error.entry())
+    if all(isinstance(timeline, Unreadable) for timeline in timelines):
+        raise InputError("No video could be read.")
+    return [
+        _Video(as_name(source), timeline, timeline.sample(rate))
+        for source, timeline in zip(paths, timelines, strict=True)
+        if isinstance(timeline, Timeline)
+    ]
+
+
+def _timeline(path: str, accept_cut: bool) -> Timeline | Unreadable:
+    try:
+        return read_timeline(path, accept_cut=accept_cut)
+    except Unreadable as error:
+        return error
+
+
+def _warn(loss: dict[str, str]) -> None:
+    logging.getLogger(__name__).warning(printable(f"{loss['path']}: {loss['reason']}."))
+
+
+@dataclass
+class _Scanning:
+    videos: list[_Video]
+    recipe: Recipe
+    identifying: Identifying
+    draws: bool
+
+    def run(self) -> Progress:
+        checkpoints = Checkpoints(self._key() if is_checkpointing() else "")
+        total = sum(len(span_starts(video.timeline, video.sampled)) for video in self.videos)
+        with inline():  # the workers need not see the checkpoints
+            saved = checkpoints.latest(0, total)
+            progress = Progress.of(saved[0], compute(saved[1])) if saved else Progress()
+        for wave in self._waves(progress.spans):
+            self._take(wave, self._followed(wave, progress.spans, total), progress)
+            if checkpoints.due and progress.spans < total:
+                record, parts = progress.saved()
+                with inline():
+                    checkpoints.save(progress.spans, record, [share("scan", p) for p in parts])
+        for i, video in enumerate(self.videos):
+            for loss in video.timeline.losses({n for own, n in progress.damaged if own == i}):
+                _warn(loss)
+        return progress
+
+    def _key(self) -> str:
+        model, gallery = self.identifying.model, self.identifying.subjects.gallery
+        values = model.fitted | model.calibration_.saved() | {"classes": model.classes_.tolist()}
+        learnt = {k: array_digest(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
+        files = [(video.source, stamp(video.timeline.path)) for video in self.videos]
+        return digest(__version__, learnt, gallery and gallery.key, files, self.recipe, self.draws)
+
+    def _waves(self, done: int) -> Iterator[list[Span]]:
+        """The spans to run at once: few at first, so that a short run keeps something too."""
+        each = (spans_of(i, video.timeline, video.sampled) for i, video in enumerate(self.videos))
+        spans, depth = islice(chain.from_iterable(each), done, None), 1
+        while True:
+            client = current_client()
+            threads = sum(client.nthreads().values()) if client else os.cpu_count()
+            if not (wave := list(islice(spans, depth * (threads or 1)))):
+                return
+            yield wave
+            depth = min(2 * depth, _SPANS_FOR_A_THREAD)
+
+    def _followed(self, wave: list[Span], done: int, total: int) -> list[Followed]:
+        found: dict[int, Followed] = {}
+
+        def receive(position: int, value: Followed | Exception) -> None:
+            if isinstance(value, Exception):
+                raise value
+            found[position] = value
+            report("Scanning", done + len(found), total)
+
+        report("Scanning", done, total)
+        as_finished([task("scan", follow_span, span, self.recipe) for span in wave], receive)
+        return [found[position] for position in range(len(wave))]
+
+    def _take(self, wave: list[Span], found: list[Followed], progress: Progress) -> None:
+        """Join the pieces to the tracks that are going, and name those that end."""
+        most = naming_frames(self.recipe)
+        ended: list[tuple[int, Track]] = []
+        for span, (pieces, damaged) in zip(wave, found, strict=True):
+            video, stop = self.videos[span.video], span.first + len(span.stretch.times)
+            linker = Linker(video.patience, progress.going)
+            tracks = [
+                *linker.add(pieces),
+                *linker.ended(stop if stop < len(video.sampled) else np.inf),
+            ]
+            ended += [(span.video, t) for t in tracks if t.is_real(len(video.sampled))]
+            progress.going, progress.spans = linker.going, progress.spans + 1
+            progress.damaged += [(span.video, packet) for packet in damaged]
+        for track in progress.going:
+            keep_best_crops(track.sightings, most)
+        if not ended:
+            return
+        crops = [np.array(best_crops(track.sightings, most)) for _, track in ended]
+        identities = self.identifying(replace(in_memory(crops), recipe=self.recipe.saved()))
+        for (position, track), identity in zip(ended, identities, strict=True):
+            progress.ended.append((position, _appearance(self.videos[position], track, identity)))
+        if self.draws:
+            progress.tiles += [shrunk(best[0], max(best.shape[1:3]) / TILE) for best in crops]
+
+
+def _appearance(video: _Video, track: Track, identity: Identity) -> Appearance:
+    boxes = np.array([(sighting.time, *sighting.box[:4]) for sighting in track.sightings])
+    boxes[:, 1:3] -= boxes[:, 3:] / 2
+    nearest, score = identity.candidates[0]
+    return Appearance(
+        source=video.source,
+        start=round(track.sightings[0].time, 3),
+        end=round(video.end_of(track.sightings[-1].number), 3),
+        subject=UNKNOWN if identity.accepted is False else nearest,
+        score=score,
+        accepted=identity.accepted,
+        nearest=nearest,
+        threshold=identity.threshold,
+        reason=identity.reason,
+        boxes=np.column_stack([boxes[:, 0].round(3), boxes[:, 1:].round()]),
+    )
