@@ -66,7 +66,7 @@ class Progress:
     ended: list[tuple[int, Appearance]] = field(default_factory=list)  # with its video's position
     tiles: list[np.ndarray] = field(default_factory=list)
     going: list[Track] = field(default_factory=list)
-    damaged: list[tuple[int, int]] = field(default_factory=list)  # videos' lost packets
+    damaged: list[tuple[int, int]] = field(default_factory=list)  # videos' lost frames
 
     def saved(self) -> tuple[dict[str, Any], list[dict[str, np.ndarray]]]:
         rows = [(video, row.values(), len(row.boxes)) for video, row in self.ended]

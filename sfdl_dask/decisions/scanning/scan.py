@@ -247,7 +247,7 @@ class _Scanning:
             ]
             ended += [(span.video, t) for t in tracks if t.is_real(len(video.sampled))]
             progress.going, progress.spans = linker.going, progress.spans + 1
-            progress.damaged += [(span.video, packet) for packet in damaged]
+            progress.damaged += [(span.video, number) for number in damaged]
         for track in progress.going:
             keep_best_crops(track.sightings, most)
         if not ended:

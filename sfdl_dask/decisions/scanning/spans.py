@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sfdl_dask.data.ingest.pictures.following import Piece, blocks_of
+from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.pictures.tracking import keep_best_crops, settled_pieces
 from sfdl_dask.data.ingest.pictures.video import Stretch, Timeline
 from sfdl_dask.data.recipe import Recipe
@@ -23,7 +24,7 @@ class Span(NamedTuple):
 
 class Followed(NamedTuple):
     pieces: list[Piece]
-    damaged: list[int]  # the video's packets that could not be decoded
+    damaged: list[int]  # the frames that could not be decoded
 
 
 def span_starts(timeline: Timeline, sampled: np.ndarray) -> list[int]:
@@ -56,9 +57,14 @@ def naming_frames(recipe: Recipe) -> int:
 
 
 def follow_span(span: Span, recipe: Recipe) -> Followed:
-    damaged: set[int] = set()
-    pictures = span.stretch.pictures(recipe.colour, damaged)
-    found = blocks_of(pictures, recipe, film=True, first=span.first, everyone=True)
+    damaged = set(span.stretch.times)
+
+    def pictures() -> Iterator[Picture]:
+        for picture in span.stretch.pictures(recipe.colour):
+            damaged.remove(picture.number)
+            yield picture
+
+    found = blocks_of(pictures(), recipe, film=True, first=span.first, everyone=True)
     pieces = []
     for piece in settled_pieces(found, recipe.face_network):
         keep_best_crops(piece.sightings, naming_frames(recipe))
