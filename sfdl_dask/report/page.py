@@ -12,8 +12,8 @@ from markupsafe import Markup
 from sfdl_dask import __version__
 from sfdl_dask.errors import printable
 from sfdl_dask.evaluation.values import common, grouped, spelt
+from sfdl_dask.report.comparisons import Comparison
 from sfdl_dask.report.figures import curves, faces
-from sfdl_dask.report.rows import Experiment
 from sfdl_dask.report.tables import conditions, grids, measures, rankings
 from sfdl_dask.report.tables.paired import difference
 from sfdl_dask.report.tables.table import Table, percent
@@ -40,20 +40,20 @@ def _several(kind: str, content: Iterable[Any]) -> list[Block]:
     return [Block(kind, found)] if (found := list(content)) else []
 
 
-def verdict(experiment: Experiment) -> str:
+def verdict(comparison: Comparison) -> str:
     """What the ranking shows, in a sentence or two."""
-    if not experiment.ranking:
+    if not comparison.ranking:
         return "There is no ranking: all these results are exploratory."
-    if (leader := experiment.leader) is None:
+    if (leader := comparison.leader) is None:
         return "There is no ranking yet: no method has finished every fold."
-    score, others = f"{percent(leader.mean)}%", list(experiment.places)[1:]
-    if len(experiment.estimates) < len(experiment.rows):
+    score, others = f"{percent(leader.mean)}%", list(comparison.places)[1:]
+    if len(comparison.estimates) < len(comparison.rows):
         score += ", leaving aside the exploratory points"
     if not others:
         return f"{leader.name} reaches {score}."
     gaps = {row.name: difference(row, leader) for row in others}
     close = [name for name, gap in gaps.items() if not (gap and gap.is_clear)]
-    place = "shares first place" if experiment.places[others[0]] == 1 else "ranks first"
+    place = "shares first place" if comparison.places[others[0]] == 1 else "ranks first"
     if not close:
         return f"{leader.name} {place} with {score}, ahead of the rest by more than the intervals."
     named = " or ".join(filter(None, [", ".join(close[:-1]), close[-1]]))
@@ -66,27 +66,27 @@ def _span(values: Iterable[float]) -> str:
     return " to ".join(dict.fromkeys(f"{n:,}" for n in (*found[:1], *found[-1:]))) or "no"
 
 
-def _facts(experiment: Experiment) -> list[str]:
+def _facts(comparison: Comparison) -> list[str]:
     def span(variable: str) -> str:
-        return _span(value for row in experiment.rows for value in row.values(variable))
+        return _span(value for row in comparison.rows for value in row.values(variable))
 
-    n_folds = len({fold for row in experiment.rows for fold in row.summary["fold_numbers"]})
-    task = {"matching": "matching people unseen in training"}.get(experiment.task, experiment.task)
+    n_folds = len({fold for row in comparison.rows for fold in row.summary["fold_numbers"]})
+    task = {"matching": "matching people unseen in training"}.get(comparison.task, comparison.task)
     tested = f"{span('n_test')} test pairs"
-    if experiment.task != "verification":
+    if comparison.task != "verification":
         tested = f"{span('n_test')} probes among {span('n_candidates')} subjects"
     return [
         task.capitalize(),
-        f"protocol {experiment.group['protocol']}",
+        f"protocol {comparison.group['protocol']}",
         f"{n_folds} fold{'s' * (n_folds > 1)}",
         f"{span('n_train')} training sets",
         tested,
     ]
 
 
-def _problems(experiment: Experiment) -> list[str]:
+def _problems(comparison: Comparison) -> list[str]:
     found = []
-    for name, rows in grouped(experiment.rows + experiment.validation, lambda r: r.name).items():
+    for name, rows in grouped(comparison.rows + comparison.validation, lambda r: r.name).items():
         failed, missing = (sum(row.summary[s] for row in rows) for s in ("failed", "missing"))
         errors = dict.fromkeys(error for row in rows for error in row.summary["errors"])
         found += [f"{name}: {failed} failed. {' '.join(list(errors)[:3])}"] * bool(failed)
@@ -94,8 +94,8 @@ def _problems(experiment: Experiment) -> list[str]:
     return found
 
 
-def _provenance(experiment: Experiment) -> dict[str, Any]:
-    rows, group = experiment.rows, experiment.group
+def _provenance(comparison: Comparison) -> dict[str, Any]:
+    rows, group = comparison.rows, comparison.group
     times = sorted(time[:16].replace("T", " ") for row in rows for time in row.values("finished"))
     versions = dict.fromkeys(text for row in rows for text in row.values("versions"))
     facts = {
@@ -113,9 +113,9 @@ def _provenance(experiment: Experiment) -> dict[str, Any]:
     return {"facts": facts, "parameters": parameters}
 
 
-def _parameters(experiment: Experiment) -> list[Block]:
-    blocks = _tables(grids.choices(experiment))
-    for grid in grids.grids(experiment):
+def _parameters(comparison: Comparison) -> list[Block]:
+    blocks = _tables(grids.choices(comparison))
+    for grid in grids.grids(comparison):
         blocks.append(Block("grid", grid))
         blocks += _several("charts", curves.parameter_curves(grid))
         blocks += _tables(*grids.heat_maps(grid))
@@ -125,32 +125,32 @@ def _parameters(experiment: Experiment) -> list[Block]:
 
 
 def _sections(
-    experiment: Experiment, styles: curves.Styles, mistakes: list[faces.Mistake]
+    comparison: Comparison, styles: curves.Styles, mistakes: list[faces.Mistake]
 ) -> dict[str, list[Block]]:
     sections = {
         "Ranking": [
-            *_tables(rankings.ranking(experiment), measures.by_scenario(experiment)),
-            *_tables(rankings.all_pairs(experiment), folded=True),
+            *_tables(rankings.ranking(comparison), measures.by_scenario(comparison)),
+            *_tables(rankings.all_pairs(comparison), folded=True),
         ],
-        "Noisy sets": _tables(*conditions.noisy_sets(experiment)),
+        "Noisy sets": _tables(*conditions.noisy_sets(comparison)),
         "Frames": [
-            *_several("charts", curves.frames(experiment, styles)),
-            *_tables(conditions.frames(experiment)),
+            *_several("charts", curves.frames(comparison, styles)),
+            *_tables(conditions.frames(comparison)),
         ],
-        "Parameters": _parameters(experiment),
+        "Parameters": _parameters(comparison),
         "ROC": [
-            *_several("charts", curves.rocs(experiment, styles)),
-            *_tables(measures.verification(experiment)),
+            *_several("charts", curves.rocs(comparison, styles)),
+            *_tables(measures.verification(comparison)),
         ],
         "CMC": [
-            *_several("charts", curves.cmc(experiment, styles)),
-            *_tables(measures.ranks(experiment), folded=True),
+            *_several("charts", curves.cmc(comparison, styles)),
+            *_tables(measures.ranks(comparison), folded=True),
         ],
-        "Convergence": _several("charts", curves.convergence(experiment, styles)),
-        "Confusions": _several("confusions", curves.confusions(experiment)),
+        "Convergence": _several("charts", curves.convergence(comparison, styles)),
+        "Confusions": _several("confusions", curves.confusions(comparison)),
         "Misidentified sets": _several("mistakes", mistakes),
-        "Time": _tables(measures.timings(experiment)),
-        "Provenance": [Block("provenance", _provenance(experiment))],
+        "Time": _tables(measures.timings(comparison)),
+        "Provenance": [Block("provenance", _provenance(comparison))],
     }
     return {title: blocks for title, blocks in sections.items() if blocks}
 
@@ -161,26 +161,26 @@ def _visible(value: Any) -> Any:
 
 
 def html(
-    experiments: Sequence[Experiment],
+    comparisons: Sequence[Comparison],
     *,
     show_faces: bool,
     stores: Sequence[Location],
     models: Sequence[Location],
 ) -> str:
-    mistakes = [faces.mistakes(e, stores) if show_faces else [] for e in experiments]
+    mistakes = [faces.mistakes(c, stores) if show_faces else [] for c in comparisons]
     atoms = list(map(faces.atoms, models))
-    styles = curves.styles_of(experiments)
+    styles = curves.styles_of(comparisons)
     chapters = [
         {
-            "experiment": experiment,
-            "facts": _facts(experiment),
-            "verdict": verdict(experiment),
-            "problems": _problems(experiment),
-            "sections": _sections(experiment, styles, own),
+            "comparison": comparison,
+            "facts": _facts(comparison),
+            "verdict": verdict(comparison),
+            "problems": _problems(comparison),
+            "sections": _sections(comparison, styles, own),
         }
-        for experiment, own in zip(experiments, mistakes, strict=True)
+        for comparison, own in zip(comparisons, mistakes, strict=True)
     ]
-    several = sum(bool(experiment.ranking) for experiment in experiments) > 1
+    several = sum(bool(comparison.ranking) for comparison in comparisons) > 1
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True,
         finalize=_visible,
@@ -192,10 +192,10 @@ def html(
         signature=SIGNATURE,
         version=__version__,
         css=Markup(css),
-        title=", ".join(dict.fromkeys(experiment.group["store"] for experiment in experiments)),
-        n_methods=len({row.name for experiment in experiments for row in experiment.rows}),
-        n_cells=sum(len(row.done) for experiment in experiments for row in experiment.rows),
-        overview=rankings.overview(experiments) if several else None,
+        title=", ".join(dict.fromkeys(comparison.group["store"] for comparison in comparisons)),
+        n_methods=len({row.name for comparison in comparisons for row in comparison.rows}),
+        n_cells=sum(len(row.done) for comparison in comparisons for row in comparison.rows),
+        overview=rankings.overview(comparisons) if several else None,
         chapters=chapters,
         styles=styles,
         atoms=atoms,

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from sfdl_dask.errors import InputError, require
 from sfdl_dask.evaluation.results.export import holds_other_content
 from sfdl_dask.evaluation.values import listed
-from sfdl_dask.report.rows import read_experiments
+from sfdl_dask.report.comparisons import read_comparisons
 from sfdl_dask.report.tables import text
 from sfdl_dask.runtime.storage import (
     Location,
@@ -60,13 +60,13 @@ def write_report(
         raise InputError("Faces and atoms are drawn in an .html report only.")
     if stores and not faces:
         raise InputError("--store says where to read faces, and needs --faces.")
-    experiments = read_experiments(listed(results))
+    comparisons = read_comparisons(listed(results))
     if _suffix(out) in _PAGE:
         from sfdl_dask.report.page import html
 
-        content = html(experiments, show_faces=faces, stores=stores, models=atoms)
+        content = html(comparisons, show_faces=faces, stores=stores, models=atoms)
     else:
-        content = _TEXT_FORMATS[_suffix(out)](experiments)
-    tested = [experiment.group["store_url"] for experiment in experiments] if faces else []
+        content = _TEXT_FORMATS[_suffix(out)](comparisons)
+    tested = [comparison.group["store_url"] for comparison in comparisons] if faces else []
     sources = [url for url in tested if "://" not in url] + stores + atoms
     write_atomically(out, content.encode(errors="backslashreplace"), like=access(*sources))

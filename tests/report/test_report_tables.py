@@ -15,9 +15,9 @@ from scripted_methods import SCRIPTED, people
 from sklearn.metrics import roc_auc_score
 
 from sfdl_dask import InputError, sweep, write_report
+from sfdl_dask.report.comparisons import read_comparisons
 from sfdl_dask.report.figures import curves
 from sfdl_dask.report.page import verdict
-from sfdl_dask.report.rows import read_experiments
 from sfdl_dask.report.tables.paired import difference, margin, outcomes
 
 DEPARTURE = "The people are made up."
@@ -112,7 +112,7 @@ def test_the_interval_covers_the_truth_when_people_recur_in_many_pairs(n_folds):
 
 def test_a_pair_counts_for_both_its_people_or_else_for_both_its_sets(run, tmp_path):
     cell = run(METHODS[:1], protocol="ytf", folds=[0]).isel(cell=0)
-    (row,) = read_experiments([tmp_path / "results"])[0].rows
+    (row,) = read_comparisons([tmp_path / "results"])[0].rows
     people = outcomes(row, [0])[2]
     assert (people[:, 0] == people[:, 1]).tolist() == cell.same.values.tolist()
     del row.columns["subject"], row.columns["other_subject"]
@@ -130,8 +130,8 @@ def test_equal_differences_give_no_interval():
 
 def test_one_fold_is_compared_over_its_people(run, tmp_path):
     cells = run(protocol="honda", folds=[0])
-    (experiment,) = read_experiments([tmp_path / "results"])
-    good, poor = (next(r for r in experiment.rows if r.name == n) for n in ("good", "poor"))
+    (comparison,) = read_comparisons([tmp_path / "results"])
+    good, poor = (next(r for r in comparison.rows if r.name == n) for n in ("good", "poor"))
     right = {m: cells["rank"].to_numpy()[cells.method == m][0] == 1 for m in ("good", "poor")}
     by_person = pd.Series(1.0 * right["poor"] - right["good"]).groupby(cells.subject[0].values)
     interval = stats.ttest_1samp(by_person.mean(), 0).confidence_interval()
@@ -207,7 +207,7 @@ def test_configurations_with_one_label_are_told_apart(run, report):
     }
 
 
-def test_other_splits_are_another_experiment(run, report):
+def test_other_splits_are_another_comparison(run, report):
     for config in ({}, {"seed": 1}, {"n_folds": 2}, {"protocol": "honda", "n_folds": 2}):
         run(METHODS[:1], **config)
     header = report().tables["Accuracy on each store"][0]
@@ -281,7 +281,7 @@ def test_verification_figures_and_the_mean_roc(run, report, tmp_path):
     accepted = cells.accepted.values[cells.same.values == 0].mean()
     assert document.column("people: Verification", "False accepts") == [f"{100 * accepted:.2f}"]
     rates = np.linspace(0, 1, 4001)
-    curve = curves.mean_roc(read_experiments([tmp_path / "results"])[0].leader, rates)
+    curve = curves.mean_roc(read_comparisons([tmp_path / "results"])[0].leader, rates)
     assert np.trapezoid(curve, rates) == pytest.approx(auc, abs=1e-3)
 
 
@@ -295,7 +295,7 @@ def test_an_open_set_probe_is_right_only_if_it_is_also_accepted(run, report, tmp
     assert sorted(shown) == sorted(f"{100 * rate:.2f}" for rate in rates.to_numpy())
     assert pd.read_csv(report(suffix=".csv")).far.fillna(0).tolist() == [0, 0, 0, 10, 10, 10]
 
-    _, opened = read_experiments([tmp_path / "results"])
+    _, opened = read_comparisons([tmp_path / "results"])
     assert any(row.mean < row.summary["cmc"][0] for row in opened.rows)
     for row in opened.rows:
         right, folds, _ = outcomes(row, [0, 1])
@@ -304,16 +304,16 @@ def test_an_open_set_probe_is_right_only_if_it_is_also_accepted(run, report, tmp
 
 def test_confusions_count_every_probe(run, tmp_path):
     cells = run(METHODS[:1])
-    (found,) = curves.confusions(read_experiments([tmp_path / "results"])[0])
+    (found,) = curves.confusions(read_comparisons([tmp_path / "results"])[0])
     assert found.totals.total() == cells.n_test.sum()
     assert found.errors == round(float(((1 - cells.accuracy) * cells.n_test).sum())) > 0
 
 
 def test_the_verdict_claims_no_more_than_the_intervals(run, tmp_path):
     run([scripted("a"), scripted("twin", set={"seconds": 0.02}), scripted("z", set={"pull": 1.0})])
-    (experiment,) = read_experiments([tmp_path / "results"])
-    assert verdict(experiment).startswith("a shares first place")
-    assert verdict(experiment).endswith("do not tell it apart from twin.")
+    (comparison,) = read_comparisons([tmp_path / "results"])
+    assert verdict(comparison).startswith("a shares first place")
+    assert verdict(comparison).endswith("do not tell it apart from twin.")
 
 
 def test_the_csv_is_one_rectangle_of_numbers(run, report):

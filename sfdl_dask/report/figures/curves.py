@@ -10,8 +10,8 @@ import numpy as np
 
 from sfdl_dask.evaluation.protocols.metrics import roc
 from sfdl_dask.evaluation.values import as_text, grouped, is_number
+from sfdl_dask.report.comparisons import Comparison, Row
 from sfdl_dask.report.figures.charts import Axis, Line, Style, draw
-from sfdl_dask.report.rows import Experiment, Row
 from sfdl_dask.report.tables.conditions import frame_rows
 from sfdl_dask.report.tables.grids import Grid
 from sfdl_dask.report.tables.table import measure
@@ -41,9 +41,9 @@ class Confusions(NamedTuple):
     errors: int
 
 
-def styles_of(experiments: Sequence[Experiment]) -> Styles:
+def styles_of(comparisons: Sequence[Comparison]) -> Styles:
     """A method keeps its line throughout, and shares it only with methods that it never meets."""
-    groups = [dict.fromkeys(row.name for row in (*e.ranking, *e.estimates)) for e in experiments]
+    groups = [dict.fromkeys(row.name for row in (*c.ranking, *c.estimates)) for c in comparisons]
     numbers: dict[str, int] = {}
     for name in dict.fromkeys(chain(*groups)):
         taken = {numbers.get(other) for group in groups if name in group for other in group}
@@ -51,9 +51,9 @@ def styles_of(experiments: Sequence[Experiment]) -> Styles:
     return {name: Style.number(number) for name, number in numbers.items()}
 
 
-def _compared(experiment: Experiment) -> list[Row]:
+def _compared(comparison: Comparison) -> list[Row]:
     """Curves over different folds are not to be compared."""
-    return list(experiment.places)[:_MOST_LINES]
+    return list(comparison.places)[:_MOST_LINES]
 
 
 def _chart(title: str, lines: dict[str, Line], x: Axis, y_title: str, note: str) -> Chart:
@@ -61,8 +61,8 @@ def _chart(title: str, lines: dict[str, Line], x: Axis, y_title: str, note: str)
     return Chart(title, draw(list(lines.values())[::-1], x, y_title), note, legend)
 
 
-def cmc(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
-    rows = [row for row in _compared(experiment) if len(row.summary["cmc"]) > 1]
+def cmc(comparison: Comparison, styles: Styles) -> Iterator[Chart]:
+    rows = [row for row in _compared(comparison) if len(row.summary["cmc"]) > 1]
     kinds = list(rows[0].summary["cmc_by_scenario"]) if rows else []
     for kind in [None, *(kinds if len(kinds) > 1 else ())] if rows else ():
         lines = {}
@@ -86,8 +86,8 @@ def mean_roc(row: Row, rates: np.ndarray) -> np.ndarray | None:
     return np.mean(curves, axis=0) if curves else None
 
 
-def rocs(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
-    if experiment.task != "verification" or not (rows := _compared(experiment)):
+def rocs(comparison: Comparison, styles: Styles) -> Iterator[Chart]:
+    if comparison.task != "verification" or not (rows := _compared(comparison)):
         return
     impostors = max(2, np.sum(rows[0].values("same") == 0, axis=1).min())
     for log in (False, True) if impostors >= 100 else (False,):
@@ -101,8 +101,8 @@ def rocs(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
             yield _chart(title, lines, x, "True accept rate (%)", "Mean over folds at each rate.")
 
 
-def frames(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
-    rows = [row for row in frame_rows(experiment) if experiment.is_complete(row)]
+def frames(comparison: Comparison, styles: Styles) -> Iterator[Chart]:
+    rows = [row for row in frame_rows(comparison) if comparison.is_complete(row)]
     limits = list(dict.fromkeys(row.condition.max_frames for row in rows))
     if len(limits) > 1:
         lines = {}
@@ -110,7 +110,7 @@ def frames(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
             at = [limits.index(row.condition.max_frames) for row in own]
             lines[name] = Line(at, [100 * (r.mean or 0) for r in own], styles[name], points=True)
         ticks = {float(i): str(limit or "all") for i, limit in enumerate(limits)}
-        x, y_title = Axis("Frames for each set, at most", ticks=ticks), f"{measure(experiment)} (%)"
+        x, y_title = Axis("Frames for each set, at most", ticks=ticks), f"{measure(comparison)} (%)"
         yield _chart("Accuracy against frames", lines, x, y_title, "Mean over folds.")
 
 
@@ -164,9 +164,9 @@ def _objectives(rows: list[Row], style: Style) -> list[Line]:
     return [Line(np.arange(len(curve)), curve, style, faint=len(drawn) > 1) for curve in drawn]
 
 
-def convergence(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
-    exploratory = [row for row in experiment.rows if row.summary["exploratory"]]
-    for rows in (experiment.ranking[:_MOST_LINES], exploratory):
+def convergence(comparison: Comparison, styles: Styles) -> Iterator[Chart]:
+    exploratory = [row for row in comparison.rows if row.summary["exploratory"]]
+    for rows in (comparison.ranking[:_MOST_LINES], exploratory):
         for name, own in grouped(rows, lambda row: row.name).items():
             if lines := _objectives(own, styles.get(name, Style())):
                 image = draw(lines, Axis("Iteration", whole=True), "Objective J")
@@ -175,8 +175,8 @@ def convergence(experiment: Experiment, styles: Styles) -> Iterator[Chart]:
                 yield Chart(name, image, f"One line for each {runs}{cut}.")
 
 
-def confusions(experiment: Experiment) -> Iterator[Confusions]:
-    for row in _compared(experiment) if experiment.task != "verification" else ():
+def confusions(comparison: Comparison) -> Iterator[Confusions]:
+    for row in _compared(comparison) if comparison.task != "verification" else ():
         tested = row.values("rank") > 0
         truth, predicted = (row.values(name)[tested].tolist() for name in ("subject", "predicted"))
         counts = Counter(zip(truth, predicted, strict=True))

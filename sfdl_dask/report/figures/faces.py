@@ -11,8 +11,8 @@ from PIL import Image
 from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.store.contents import is_store, open_store
 from sfdl_dask.errors import InputError
+from sfdl_dask.report.comparisons import Comparison
 from sfdl_dask.report.figures.charts import data_url
-from sfdl_dask.report.rows import Experiment
 from sfdl_dask.runtime.storage import Location, without_secrets
 
 _MOST_SETS, _PROBE_FRAMES, _EXAMPLE_FRAMES = 12, 5, 2
@@ -53,28 +53,28 @@ def _strip(name: str, sets: Sets, position: int, count: int) -> Strip:
     return Strip(name, list(map(_png, frames[chosen])))
 
 
-def _tested_sets(experiment: Experiment, stores: Sequence[Location]) -> Sets:
+def _tested_sets(comparison: Comparison, stores: Sequence[Location]) -> Sets:
     """A store is known by its digest, so that no other person's face stands under a name."""
-    recorded = experiment.group["store_url"]
+    recorded = comparison.group["store_url"]
     for location in (*stores, *filter(None, [recorded])):
         if location in stores or is_store(location):
             sets = open_store(location).sets
-            if sets.key == experiment.group["data_digest"]:
+            if sets.key == comparison.group["data_digest"]:
                 return sets
     raise InputError(
-        f"Faces need the store that {experiment.title} was tested on, unchanged"
+        f"Faces need the store that {comparison.title} was tested on, unchanged"
         + (f"; it was at {recorded}" if recorded else "")
         + ". Give its place with --store."
     )
 
 
-def mistakes(experiment: Experiment, stores: Sequence[Location]) -> list[Mistake]:
+def mistakes(comparison: Comparison, stores: Sequence[Location]) -> list[Mistake]:
     """The sets that the first method of the ranking gets wrong in the most folds."""
-    if (row := experiment.leader) is None or experiment.task == "verification":
+    if (row := comparison.leader) is None or comparison.task == "verification":
         return []
     wrong = row.values("rank") > 1
     found = Counter(zip(row.values("probe")[wrong], row.values("predicted")[wrong], strict=True))
-    sets = _tested_sets(experiment, stores)
+    sets = _tested_sets(comparison, stores)
     if len(sets.sources[0].shape) != 3:
         return []  # features, not images
 

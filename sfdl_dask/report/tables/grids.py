@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.evaluation.values import as_text, grouped, is_number, spelt
-from sfdl_dask.report.rows import Experiment, Row
+from sfdl_dask.report.comparisons import Comparison, Row
 from sfdl_dask.report.tables.table import (
     EXPLORATORY,
     METHOD,
     MISSING,
-    Cell,
     Column,
+    Field,
     Table,
-    accuracy_cell,
+    accuracy_field,
     measure,
-    name_cell,
+    name_field,
     percent,
     three_digits,
     under,
@@ -38,7 +38,7 @@ def _order(value: Any) -> tuple[int, float, str]:
 
 @dataclass(eq=False)
 class Grid:
-    experiment: Experiment
+    comparison: Comparison
     rows: list[Row]
     on_test: bool
 
@@ -70,15 +70,15 @@ class Grid:
 
     @property
     def measure(self) -> str:
-        return measure(self.experiment, on_validation=not self.on_test)
+        return measure(self.comparison, on_validation=not self.on_test)
 
     @property
     def caveat(self) -> str:
         return EXPLORATORY if self.on_test else _VALIDATION
 
-    def table(self, about: str, columns: list[Column], rows: list[list[Cell]], note: str) -> Table:
+    def table(self, about: str, columns: list[Column], rows: list[list[Field]], note: str) -> Table:
         topic = f"{about} of {self.name} ({self.role})"
-        return Table(topic, [self.experiment], columns, rows, [note], [self.caveat])
+        return Table(topic, [self.comparison], columns, rows, [note], [self.caveat])
 
     def at(self, *names: str) -> dict[tuple[str, ...], list[Row]]:
         """The complete points, by the values of these parameters as text."""
@@ -89,13 +89,13 @@ def value(row: Row, name: str) -> Any:
     return row.summary["parameters"].get(name)
 
 
-def grids(experiment: Experiment) -> Iterator[Grid]:
+def grids(comparison: Comparison) -> Iterator[Grid]:
     def family(row: Row) -> tuple[Any, ...]:
         return row.name, row.condition, *(row.group[k] for k in ("estimator", "preset", "scoring"))
 
-    exploratory = [row for row in experiment.rows if row.summary["exploratory"]]
-    for rows, on_test in ((exploratory, True), (experiment.validation, False)):
-        yield from (Grid(experiment, own, on_test) for own in grouped(rows, family).values())
+    exploratory = [row for row in comparison.rows if row.summary["exploratory"]]
+    for rows, on_test in ((exploratory, True), (comparison.validation, False)):
+        yield from (Grid(comparison, own, on_test) for own in grouped(rows, family).values())
 
 
 def points(grid: Grid) -> Table:
@@ -103,9 +103,9 @@ def points(grid: Grid) -> Table:
     rows = sorted(grid.rows, key=lambda row: [_order(value(row, name)) for name in grid.axes])
     lines = [
         [
-            *(Cell(as_text(value(row, name))) for name in grid.axes),
-            accuracy_cell(row, len(grid.folds)),
-            Cell(three_digits(row.summary["train_seconds"]) if row.folds else ""),
+            *(Field(as_text(value(row, name))) for name in grid.axes),
+            accuracy_field(row, len(grid.folds)),
+            Field(three_digits(row.summary["train_seconds"]) if row.folds else ""),
         ]
         for row in rows
     ]
@@ -138,12 +138,12 @@ def heat_maps(grid: Grid) -> Iterator[Table]:
         if 2 * len(means) <= len(grid.axes[down]) * len(grid.axes[across]):
             continue  # the points of a random search fill no map
         low, high = min(means.values()), max(means.values())
-        cells = {
-            key: Cell(percent(mean), shade=(mean - low) / (high - low or 1))
+        fields = {
+            key: Field(percent(mean), shade=(mean - low) / (high - low or 1))
             for key, mean in means.items()
         }
         xs, ys = _headings(grid.axes[across]), _headings(grid.axes[down])
-        lines = [[Cell(ys[y]), *(cells.get((y, x), Cell(MISSING)) for x in xs)] for y in ys]
+        lines = [[Field(ys[y]), *(fields.get((y, x), Field(MISSING)) for x in xs)] for y in ys]
         columns = [
             Column(f"{down}↓ {across}→", "text"),
             *(Column(x, "shaded") for x in xs.values()),
@@ -153,13 +153,13 @@ def heat_maps(grid: Grid) -> Iterator[Table]:
         yield grid.table(f"{down} and {across}", columns, lines, note)
 
 
-def choices(experiment: Experiment) -> Table:
+def choices(comparison: Comparison) -> Table:
     """What validation chose, for the rows that stand in the other tables as estimates."""
     lines = []
-    for row in (row for row in experiment.estimates if row.summary["selected"]):
+    for row in (row for row in comparison.estimates if row.summary["selected"]):
         for setting, count in Counter(row.values("setting")).most_common():
-            name = name_cell(row, str(row.condition))
-            lines.append([name, Cell(setting), Cell(f"{count} of {len(row.folds)}")])
+            name = name_field(row, str(row.condition))
+            lines.append([name, Field(setting), Field(f"{count} of {len(row.folds)}")])
     columns = [METHOD, Column("Chosen", "text"), Column("Folds")]
     note = "Each fold chooses on its own training sets, and is then tested once."
-    return Table("Parameters chosen on validation", [experiment], columns, lines, [note])
+    return Table("Parameters chosen on validation", [comparison], columns, lines, [note])

@@ -6,7 +6,7 @@ import numpy as np
 from pandas import factorize
 from scipy.special import stdtrit
 
-from sfdl_dask.report.rows import Row
+from sfdl_dask.report.comparisons import Row
 
 INTERVALS = (
     "Differences are paired on identical tests, and bold where their 95% interval excludes zero. "

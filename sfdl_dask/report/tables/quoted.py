@@ -9,7 +9,7 @@ import json
 from typing import Any, NamedTuple
 
 from sfdl_dask.data.published import PUBLISHED
-from sfdl_dask.report.rows import Condition, Row
+from sfdl_dask.report.comparisons import Condition, Row
 
 _LU, _CHEN = "of the SFDL paper (Lu et al., 2014)", "of the SDA paper (Chen et al.)"
 
@@ -82,7 +82,7 @@ class Quote(NamedTuple):
 
 
 def _changes(row: Row) -> dict[str, Any] | None:
-    """How the row's parameters differ from the paper's, or None if it is another experiment."""
+    """How the row's parameters differ from the paper's, or None if it is another comparison."""
     from sfdl_dask.methods.registry import METHODS, build
 
     name, data_set = row.group["estimator"], row.group["dataset"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from sfdl_dask.report.rows import Condition, Experiment, Row
+from sfdl_dask.report.comparisons import Comparison, Condition, Row
 from sfdl_dask.report.tables.quoted import Quote
 
 MISSING = "–"
@@ -17,7 +17,7 @@ EXPLORATORY = (
 
 
 class Column(NamedTuple):
-    """A "strip" draws its cells' `marks`, on the page alone, between the two `ends`."""
+    """A "strip" draws its fields' `marks`, on the page alone, between the two `ends`."""
 
     title: str
     kind: Literal["text", "number", "quoted", "shaded", "strip"] = "number"
@@ -28,7 +28,7 @@ METHOD, QUOTED = Column("Method", "text"), Column("Quoted", "quoted")
 
 
 @dataclass(frozen=True)
-class Cell:
+class Field:
     text: str = ""
     aside: str = ""  # follows the text, less prominently
     strong: bool = False
@@ -43,23 +43,23 @@ class Table:
     """`caveats` holds what must stay with the figures wherever they are copied to."""
 
     topic: str
-    experiments: Sequence[Experiment]
+    comparisons: Sequence[Comparison]
     columns: list[Column]
-    rows: list[list[Cell]]
+    rows: list[list[Field]]
     notes: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         """Drop the columns that are empty, credit what is quoted, and state the departures."""
         self.keep(any(r[i].text or r[i].marks for r in self.rows) for i in range(len(self.columns)))
-        if sources := dict.fromkeys(cell.source for r in self.rows for cell in r if cell.source):
+        if sources := dict.fromkeys(own.source for r in self.rows for own in r if own.source):
             self.caveats.append(f"Quoted, not measured here: {'; '.join(sources)}.")
-        self.caveats += filter(None, map(departures, self.experiments))
+        self.caveats += filter(None, map(departures, self.comparisons))
 
     @property
     def title(self) -> str:
-        alone = len(self.experiments) == 1
-        return f"{self.experiments[0].title}: {self.topic}" if alone else self.topic
+        alone = len(self.comparisons) == 1
+        return f"{self.comparisons[0].title}: {self.topic}" if alone else self.topic
 
     def keep(self, wanted: Iterable[bool]) -> None:
         kept = [i for i, keep in enumerate(wanted) if keep]
@@ -67,9 +67,9 @@ class Table:
         self.rows = [[row[i] for i in kept] for row in self.rows]
 
 
-def departures(experiment: Experiment) -> str:
-    found = " ".join(experiment.departures)
-    return found and f"Departures on {experiment.title}: {found}"
+def departures(comparison: Comparison) -> str:
+    found = " ".join(comparison.departures)
+    return found and f"Departures on {comparison.title}: {found}"
 
 
 def percent(share: float | None) -> str:
@@ -84,12 +84,12 @@ def three_digits(value: float) -> str:
     return f"{value:.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
 
 
-def quote_cell(quote: Quote | None) -> Cell:
-    return Cell(quote.text, source=quote.source) if quote else Cell()
+def quote_field(quote: Quote | None) -> Field:
+    return Field(quote.text, source=quote.source) if quote else Field()
 
 
-def name_cell(row: Row, aside: str = "") -> Cell:
-    return Cell(row.name, aside, series=row.name)
+def name_field(row: Row, aside: str = "") -> Field:
+    return Field(row.name, aside, series=row.name)
 
 
 def shortfall(row: Row, n_folds: int) -> str:
@@ -101,22 +101,22 @@ def shortfall(row: Row, n_folds: int) -> str:
     return "(failed)" if row.summary["failed"] else "(not run yet)"
 
 
-def accuracy_cell(row: Row | None, n_folds: int, *, strong: bool = False) -> Cell:
+def accuracy_field(row: Row | None, n_folds: int, *, strong: bool = False) -> Field:
     if row is None:
-        return Cell(MISSING)
+        return Field(MISSING)
     spread = "" if row.summary["std"] is None else f"± {percent(row.summary['std'])}"
-    return Cell(percent(row.mean), f"{spread} {shortfall(row, n_folds)}".strip(), strong)
+    return Field(percent(row.mean), f"{spread} {shortfall(row, n_folds)}".strip(), strong)
 
 
-def measure(experiment: Experiment, *, on_validation: bool = False) -> str:
-    if experiment.far and not on_validation:  # validation has no strangers
+def measure(comparison: Comparison, *, on_validation: bool = False) -> str:
+    if comparison.far and not on_validation:  # validation has no strangers
         return "Detection and identification rate"
-    return "Verification accuracy" if experiment.task == "verification" else "Rank-1 accuracy"
+    return "Verification accuracy" if comparison.task == "verification" else "Rank-1 accuracy"
 
 
-def legend(experiment: Experiment) -> str:
-    spread = ", mean ± standard deviation over folds" if len(experiment.folds) != 1 else ""
-    return f"{measure(experiment)} in %{spread}."
+def legend(comparison: Comparison) -> str:
+    spread = ", mean ± standard deviation over folds" if len(comparison.folds) != 1 else ""
+    return f"{measure(comparison)} in %{spread}."
 
 
 def under(topic: str, condition: Condition) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sfdl_dask.errors import printable
 from sfdl_dask.evaluation.results.export import csv_text
-from sfdl_dask.report.rows import Experiment, Row
+from sfdl_dask.report.comparisons import Comparison, Row
 from sfdl_dask.report.tables import conditions, grids, measures, quoted, rankings
 from sfdl_dask.report.tables.paired import difference
 from sfdl_dask.report.tables.table import Table
@@ -27,22 +27,22 @@ _LATEX = str.maketrans({
 _ROWS_ON_A_PAGE = 36
 
 
-def _tables(experiments: Sequence[Experiment]) -> Iterator[Table]:
-    if sum(bool(experiment.ranking) for experiment in experiments) > 1:
-        yield rankings.overview(experiments)
-    for experiment in experiments:
-        yield rankings.ranking(experiment)
-        yield measures.by_scenario(experiment)
-        yield measures.verification(experiment)
-        yield from conditions.noisy_sets(experiment)
-        yield conditions.frames(experiment)
-        yield grids.choices(experiment)
-        yield from (grids.points(grid) for grid in grids.grids(experiment) if grid.on_test)
-        yield measures.timings(experiment)
+def _tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    if sum(bool(comparison.ranking) for comparison in comparisons) > 1:
+        yield rankings.overview(comparisons)
+    for comparison in comparisons:
+        yield rankings.ranking(comparison)
+        yield measures.by_scenario(comparison)
+        yield measures.verification(comparison)
+        yield from conditions.noisy_sets(comparison)
+        yield conditions.frames(comparison)
+        yield grids.choices(comparison)
+        yield from (grids.points(grid) for grid in grids.grids(comparison) if grid.on_test)
+        yield measures.timings(comparison)
 
 
-def _printed(experiments: Sequence[Experiment]) -> Iterator[Table]:
-    for table in map(copy, _tables(experiments)):
+def _printed(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    for table in map(copy, _tables(comparisons)):
         table.keep(column.kind != "strip" for column in table.columns)
         if table.rows:
             yield table
@@ -53,12 +53,12 @@ def _lines(table: Table, escape: Callable[[str], str], bold: str, italic: str) -
     lines = [[escape(column.title) for column in table.columns]]
     for row in table.rows:
         lines.append([])
-        for column, cell in zip(table.columns, row, strict=True):
-            style = italic if cell.source else bold if cell.strong else "%s"
-            aside = cell.aside
+        for column, field in zip(table.columns, row, strict=True):
+            style = italic if field.source else bold if field.strong else "%s"
+            aside = field.aside
             if aside and column.kind == "text" and not aside.startswith("("):
                 aside = f"({aside})"
-            lines[-1].append(f"{style % escape(cell.text)} {escape(aside)}".strip())
+            lines[-1].append(f"{style % escape(field.text)} {escape(aside)}".strip())
     return lines
 
 
@@ -66,9 +66,9 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
-def markdown(experiments: Sequence[Experiment]) -> str:
+def markdown(comparisons: Sequence[Comparison]) -> str:
     parts = [f"<!-- {SIGNATURE} -->"]
-    for table in _printed(experiments):
+    for table in _printed(comparisons):
         header, *rows = _lines(table, markdown_text, "**%s**", "*%s*")
         rule = ["---" if column.kind == "text" else "--:" for column in table.columns]
         parts.append(f"## {markdown_text(table.title)}")
@@ -82,10 +82,10 @@ def latex_text(text: str) -> str:
     return printable(text).translate(_LATEX)
 
 
-def latex(experiments: Sequence[Experiment]) -> str:
+def latex(comparisons: Sequence[Comparison]) -> str:
     """Floats to `\\input`. A long table is split, and each part keeps its notes."""
     parts = [f"% {SIGNATURE}. It needs \\usepackage{{booktabs,graphicx}}."]
-    for table in _printed(experiments):
+    for table in _printed(comparisons):
         header, *rows = _lines(table, latex_text, r"\textbf{%s}", r"\textit{%s}")
         layout = "".join("l" if column.kind == "text" else "r" for column in table.columns)
         notes = latex_text(" ".join([*table.notes, *table.caveats]))
@@ -114,9 +114,9 @@ def _in_percent(share: float | None) -> float | None:
     return None if share is None else round(100 * share, 6)
 
 
-def _record(experiment: Experiment, row: Row) -> dict[str, Any]:
-    summary, leader = row.summary, experiment.leader
-    ranked = leader is not row and row in experiment.ranking
+def _record(comparison: Comparison, row: Row) -> dict[str, Any]:
+    summary, leader = row.summary, comparison.leader
+    ranked = leader is not row and row in comparison.ranking
     gap = difference(row, leader) if leader and ranked else None
     quotes = {f"accuracy_{kind}": quote for kind, quote in quoted.by_video(row).items()}
     if quote := quoted.accuracy(row):
@@ -124,13 +124,13 @@ def _record(experiment: Experiment, row: Row) -> dict[str, Any]:
     labels = ("preset", "setting", "noise", "max_frames", "scoring", "exploratory", "selected")
     metrics = {k: v for k, v in summary["metrics"].items() if k not in ("accuracy", "threshold")}
     return {
-        "store": experiment.title,
+        "store": comparison.title,
         **{name: summary[name] for name in ("protocol", "seed", "task")},
         "method": row.name,
         "estimator": row.group["estimator"],
         **{name: summary[name] for name in labels},
         "far": _in_percent(summary["far"]),
-        "place": experiment.places.get(row),
+        "place": comparison.places.get(row),
         "accuracy": _in_percent(row.mean),
         **{name: _in_percent(summary[name]) for name in ("std", "standard_error")},
         **{f"folds_{status}": summary[status] for status in ("done", "failed", "missing")},
@@ -145,8 +145,8 @@ def _record(experiment: Experiment, row: Row) -> dict[str, Any]:
     }
 
 
-def spreadsheet(experiments: Sequence[Experiment]) -> str:
+def spreadsheet(comparisons: Sequence[Comparison]) -> str:
     """One line for each row of every table."""
-    records = [_record(experiment, row) for experiment in experiments for row in experiment.rows]
+    records = [_record(comparison, row) for comparison in comparisons for row in comparison.rows]
     names = dict.fromkeys(name for record in records for name in record)
     return csv_text([names, *(map(record.get, names) for record in records)])

@@ -10,7 +10,7 @@ from scripted_methods import Scripted
 
 from sfdl_dask import InputError, evaluate, open_results, summarize, sweep, to_csv
 from sfdl_dask.methods.stages import Stage
-from sfdl_dask.report.rows import read_experiments
+from sfdl_dask.report.comparisons import read_comparisons
 
 RELEASED = Path(__file__).parents[2] / "samples/results-format-1"
 
@@ -64,8 +64,8 @@ def test_a_report_keeps_two_versions_from_two_folders_apart(clips, tmp_path, upg
     evaluate(Scripted(), clips, fold=0, results=tmp_path / "old")
     upgrade()
     evaluate(Scripted(), clips, fold=1, results=tmp_path / "new")
-    (experiment,) = read_experiments([tmp_path / "old", tmp_path / "new"])
-    assert {row.name: list(row.folds) for row in experiment.estimates} == {
+    (comparison,) = read_comparisons([tmp_path / "old", tmp_path / "new"])
+    assert {row.name: list(row.folds) for row in comparison.estimates} == {
         "scripted": [0],
         f"scripted ({tmp_path / 'new'})": [1],
     }

@@ -1,4 +1,4 @@
-"""Results folders, sorted into experiments: rows that were tested on identical splits."""
+"""Results folders, sorted into comparisons: rows that were tested on identical splits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Row:
 
 
 @dataclass(eq=False)
-class Experiment:
+class Comparison:
     """A protocol applied to a store. `group` is the plan's record of one of its rows."""
 
     title: str
@@ -129,21 +129,21 @@ class Experiment:
         return next(iter(self.places), None)
 
 
-def read_experiments(locations: Sequence[Location]) -> list[Experiment]:
+def read_comparisons(locations: Sequence[Location]) -> list[Comparison]:
     groups, records = _merged(locations)
     if not any("error" not in record for record in records.values()):
         failures = dict.fromkeys(record["error"] for record in records.values())
         raise InputError(
             " ".join(["No cell has finished, so there is nothing to report.", *list(failures)[:1]])
         )
-    experiments = [
-        Experiment(store, own[0], _rows(own, records, "test"), _rows(own, records, "validation"))
+    comparisons = [
+        Comparison(store, own[0], _rows(own, records, "test"), _rows(own, records, "validation"))
         for (store, _), own in grouped(groups, lambda g: (g["store"], g["design"])).items()
     ]
-    _title_apart(experiments)
-    for experiment in experiments:
-        _name_apart(experiment.estimates)
-    return experiments
+    _title_apart(comparisons)
+    for comparison in comparisons:
+        _name_apart(comparison.estimates)
+    return comparisons
 
 
 def _merged(locations: Sequence[Location]) -> tuple[list[Record], dict[str, Record]]:
@@ -183,17 +183,17 @@ def _rows(groups: list[Record], records: dict[str, Record], role: str) -> list[R
     return rows
 
 
-def _title_apart(experiments: list[Experiment]) -> None:
-    """Open-set tests say so. Experiments on stores of one name gain what tells them apart."""
-    marks = {e: [f"open set, FAR {100 * e.far:g}%"] if e.far else [] for e in experiments}
+def _title_apart(comparisons: list[Comparison]) -> None:
+    """Open-set tests say so. Comparisons on stores of one name gain what tells them apart."""
+    marks = {c: [f"open set, FAR {100 * c.far:g}%"] if c.far else [] for c in comparisons}
     for word, key in (("", "protocol"), ("seed ", "seed"), ("splits ", "design")):
-        for alike in grouped(experiments, lambda e: (e.title, *marks[e])).values():
-            if len({experiment.group[key] for experiment in alike}) > 1:
-                for experiment in alike:
-                    value = experiment.group[key]
-                    marks[experiment].append(f"{word}{value[:6] if key == 'design' else value}")
-    for experiment, own in marks.items():
-        experiment.title += f" ({', '.join(own)})" if own else ""
+        for alike in grouped(comparisons, lambda c: (c.title, *marks[c])).values():
+            if len({comparison.group[key] for comparison in alike}) > 1:
+                for comparison in alike:
+                    value = comparison.group[key]
+                    marks[comparison].append(f"{word}{value[:6] if key == 'design' else value}")
+    for comparison, own in marks.items():
+        comparison.title += f" ({', '.join(own)})" if own else ""
 
 
 def _name_apart(rows: list[Row]) -> None:
