@@ -51,7 +51,7 @@ TimeLimit = Annotated[
 
 
 class Cluster(NamedTuple):
-    """Where a command's tasks run: the arguments of `connect`."""
+    """Where a command's tasks run: the arguments of `connect`, and a file for their profile."""
 
     workers: Annotated[
         int | None,
@@ -67,6 +67,9 @@ class Cluster(NamedTuple):
     ] = None
     file: Annotated[
         Path | None, Option("--cluster", metavar="FILE.toml", help="Use the cluster in this file.")
+    ] = None
+    profile: Annotated[
+        str | None, Option(metavar="FILE.html", help="Write Dask's performance report.")
     ] = None
 
     @property

@@ -7,6 +7,7 @@ from sfdl_dask.cli.options import THREADS, Cluster
 from sfdl_dask.cli.output import progress_bars
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.cluster import connect
+from sfdl_dask.runtime.profiling import profiled
 from sfdl_dask.runtime.stopping import interruptible, seconds_in
 
 
@@ -20,5 +21,7 @@ def parse_time_limit(text: str) -> float:
 @contextmanager
 def running(cluster: Cluster = THREADS, time_limit: str | None = None) -> Iterator[None]:
     seconds = None if time_limit is None else parse_time_limit(time_limit)
-    with interruptible(seconds), connect(*cluster), progress_bars():
+    where = cluster.workers, cluster.scheduler, cluster.file
+    connected = profiled(cluster.profile, *where) if cluster.profile else connect(*where)
+    with interruptible(seconds), connected, progress_bars():
         yield

@@ -25,6 +25,7 @@ class Point(NamedTuple):
     id: str
     name: str
     label: str
+    estimator: Any
     method: Method
     given: dict[str, Any]
     parameters: dict[str, Any]
@@ -37,7 +38,7 @@ class Point(NamedTuple):
         is_plain = is_ours(estimator) and all(isinstance(v, _PLAIN) for v in values.values())
         key = digest(_TEST_VERSION, name, parameters if is_plain else fingerprint(estimator))
         label = label or label_of(estimator)
-        return cls(key, name, label, as_method(estimator), shown(given), parameters)
+        return cls(key, name, label, estimator, as_method(estimator), shown(given), parameters)
 
     def __str__(self) -> str:
         return ", ".join(filter(None, [self.label, spelt(self.given)]))

@@ -98,6 +98,7 @@ class Adapter(Method):
 
     def adopt(self, fitted: Fitted, sets: Sets) -> "Adapter":
         self._model = fitted["estimator"].open()
+        self.warnings_ = self._model.warnings_ if isinstance(self._model, Method) else ()
         return super().adopt({}, sets)
 
     def _ask(self, call: str, *sets: Sets, pairs: Any = None) -> np.ndarray:

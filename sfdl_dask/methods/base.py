@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.names import spelt_as
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.calibration import Calibration
 from sfdl_dask.methods.persistence import Origin, SavedModel, write_model
@@ -62,6 +63,7 @@ class Method(BaseEstimator):
     name: ClassVar[str]
     fitted_: Fitted  # arrays and JSON values by name
     calibration_: Calibration = Calibration()
+    warnings_: tuple[str, ...] = ()  # of the fit, kept so that they reach a user from a worker
     origin_: Origin | None = None  # where `load_model` found it, until it is fitted again
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -11,10 +11,10 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.results.dataset import as_dataset, cell_columns
 from sfdl_dask.evaluation.results.entries import (
     Claims,
-    all_keys,
     changed_methods,
     current_groups,
     entries,
+    saved_cells,
 )
 from sfdl_dask.evaluation.results.folder import Record, ResultsFolder
 from sfdl_dask.evaluation.results.summary import row_positions, summarize
@@ -155,7 +155,7 @@ def _merged(locations: Sequence[Location]) -> tuple[list[Record], dict[str, Reco
     for location in locations:
         folder = ResultsFolder(location)
         own = current_groups(folder.plans())
-        for key, record in folder.cells(all_keys(own)).items():
+        for key, record in saved_cells(own, folder).items():
             if key not in records or "error" in records[key]:
                 records[key] = record
         rivals = changed_methods(own, claims) | {

@@ -42,6 +42,8 @@ def _several(kind: str, content: Iterable[Any]) -> list[Block]:
 
 def verdict(comparison: Comparison) -> str:
     """What the ranking shows, in a sentence or two."""
+    if not comparison.rows:
+        return "There is no ranking: these results are all on validation data."
     if not comparison.ranking:
         return "There is no ranking: all these results are exploratory."
     if (leader := comparison.leader) is None:
@@ -67,10 +69,12 @@ def _span(values: Iterable[float]) -> str:
 
 
 def _facts(comparison: Comparison) -> list[str]:
-    def span(variable: str) -> str:
-        return _span(value for row in comparison.rows for value in row.values(variable))
+    rows = comparison.rows or comparison.validation
 
-    n_folds = len({fold for row in comparison.rows for fold in row.summary["fold_numbers"]})
+    def span(variable: str) -> str:
+        return _span(value for row in rows for value in row.values(variable))
+
+    n_folds = len({fold for row in rows for fold in row.summary["fold_numbers"]})
     task = {"matching": "matching people unseen in training"}.get(comparison.task, comparison.task)
     tested = f"{span('n_test')} test pairs"
     if comparison.task != "verification":
@@ -91,11 +95,13 @@ def _problems(comparison: Comparison) -> list[str]:
         errors = dict.fromkeys(error for row in rows for error in row.summary["errors"])
         found += [f"{name}: {failed} failed. {' '.join(list(errors)[:3])}"] * bool(failed)
         found += [f"{name}: {missing} not run yet."] * bool(missing)
+        tested = (row for row in rows if row in comparison.rows)
+        found += dict.fromkeys(f"{name}: {w}" for row in tested for w in row.summary["warnings"])
     return found
 
 
 def _provenance(comparison: Comparison) -> dict[str, Any]:
-    rows, group = comparison.rows, comparison.group
+    rows, group = comparison.rows or comparison.validation, comparison.group
     times = sorted(time[:16].replace("T", " ") for row in rows for time in row.values("finished"))
     versions = dict.fromkeys(text for row in rows for text in row.values("versions"))
     facts = {
@@ -114,7 +120,7 @@ def _provenance(comparison: Comparison) -> dict[str, Any]:
 
 
 def _parameters(comparison: Comparison) -> list[Block]:
-    blocks = _tables(grids.choices(comparison))
+    blocks = _tables(grids.choices(comparison)) + _tables(*grids.halving(comparison), folded=True)
     for grid in grids.grids(comparison):
         blocks.append(Block("grid", grid))
         blocks += _several("charts", curves.parameter_curves(grid))

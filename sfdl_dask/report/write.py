@@ -50,9 +50,20 @@ def write_report(
 ) -> None:
     """Write one or more results folders as a page (.html) or as tables (.md, .tex, .csv).
 
-    With `faces`, the page shows misidentified sets, read from the tested stores or, if those have
-    moved, from `stores`. It shows the atoms of the SFDL models in `atoms`. An earlier report at
-    `out` is replaced; any other file needs `overwrite`. docs/reports.md describes the contents.
+    Parameters
+    ----------
+    results : path, URL or a sequence of them
+        Results folders, which are read as one.
+    out : path or URL
+        The file to write; its suffix decides the format. docs/reports.md describes the contents.
+    faces : bool
+        Show misidentified sets on the page, read from the tested stores.
+    stores : path, URL or a sequence of them
+        Where `faces` finds stores that have moved.
+    atoms : path, URL or a sequence of them
+        SFDL models whose atoms the page shows.
+    overwrite : bool
+        Replace a file that is not an earlier report.
     """
     check_destination(out, overwrite=overwrite)
     stores, atoms = listed(stores), listed(atoms)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from sfdl_dask.cli import options
-from sfdl_dask.cli.output import print_json, print_table, printable
+from sfdl_dask.cli.output import note, print_json, print_table, printable
 from sfdl_dask.cli.running import running
 from sfdl_dask.errors import InputError
 
@@ -116,15 +116,16 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.2f}"
 
 
-def mean_and_error(row: dict[str, Any]) -> str:
-    error = row["standard_error"]
-    return percent(row["mean"]) + ("" if error is None else f" ± {percent(error)}")
+def mean_and_spread(row: dict[str, Any]) -> str:
+    return percent(row["mean"]) + ("" if row["std"] is None else f" ± {percent(row['std'])}")
 
 
 def print_evaluation(cells: "xr.Dataset", as_json: bool = False) -> None:
     from sfdl_dask.evaluation.results.summary import SHOWN_RANKS, summarize
 
     (row,) = summarize(cells)
+    for warning in row["warnings"]:
+        note(f"Warning: {warning}")
     if as_json:
         print_json(row)
         return
@@ -142,12 +143,12 @@ def print_evaluation(cells: "xr.Dataset", as_json: bool = False) -> None:
     if figures := {k: v for k, v in row["metrics"].items() if k not in ("accuracy", "threshold")}:
         print()
         print_table([f"{name} %" for name in figures], [list(map(percent, figures.values()))])
-    spread = f" (mean ± standard error of {row['done']} folds)" if row["done"] > 1 else ""
+    spread = f" (mean ± standard deviation over {row['done']} folds)" if row["done"] > 1 else ""
     print()
     print(
         printable(f"{row['method']} on {row['store']}, {row['task']}, protocol {row['protocol']}")
     )
     measure = "Accuracy" if cells.role == "test" else "Validation accuracy"
-    print(f"{measure}: {mean_and_error(row)}%{spread}")
+    print(f"{measure}: {mean_and_spread(row)}%{spread}")
     for departure in row["departures"]:
         print(f"Note: {printable(departure)}")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sfdl_dask.cli.options import Json
-from sfdl_dask.cli.output import note, print_json, printable
+from sfdl_dask.cli.output import note, print_json, print_table, printable
 from sfdl_dask.errors import InputError
 
 _MOST_ENTRIES = 12
@@ -46,8 +46,8 @@ def _describe(location: str, check: bool, sheet: Path | None) -> dict[str, Any]:
     if is_model(location):
         return describe_model(location)
 
-    from sfdl_dask.evaluation.results.dataset import describe_results
     from sfdl_dask.evaluation.results.folder import is_results
+    from sfdl_dask.evaluation.results.usage import describe_results
 
     if is_results(location):
         return describe_results(location)
@@ -75,6 +75,19 @@ def _lines(value: Any) -> list[str]:
     return texts[:_MOST_ENTRIES] + more
 
 
+def _print_usage(stages: list[dict[str, Any]], cells: list[dict[str, Any]]) -> None:
+    from dask.utils import format_bytes
+
+    for own in (*stages, *cells):
+        own["seconds"] = f"{own['seconds']:.2f}"
+    for own in stages:
+        own["peak memory of a process"] = format_bytes(own.pop("peak_memory_bytes"))
+    for title, table in (("Time and memory by stage", stages), ("Slowest cells", cells)):
+        if table:
+            print(f"\n{title}:")
+            print_table(list(table[0]), [list(own.values()) for own in table])
+
+
 def info(
     location: Annotated[str, Argument(help="A store, a model or a results folder.")],
     check: Annotated[
@@ -90,8 +103,11 @@ def info(
     if as_json:
         print_json(facts)
         return
+    usage = [facts.pop(name) for name in ("stages", "slowest_cells") if facts["kind"] == "results"]
     width = max(map(len, facts))
     for name, value in facts.items():
         if value is not None and _text(value):
             for i, line in enumerate(_lines(value)):
                 print(f"{'' if i else name.replace('_', ' '):{width}}  {line}")
+    if usage:
+        _print_usage(*usage)

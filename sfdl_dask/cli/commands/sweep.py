@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from sfdl_dask.cli import options
-from sfdl_dask.cli.commands.evaluate import mean_and_error, percent
+from sfdl_dask.cli.commands.evaluate import mean_and_spread, percent
 from sfdl_dask.cli.output import note, print_json, print_table, printable
 from sfdl_dask.cli.running import running
 from sfdl_dask.errors import InputError
@@ -60,7 +60,10 @@ def sweep(
         write.check_destination(report)
     with running(cluster, time_limit):
         cells = run(plan, results, checkpoint, keep_going=True)
-    (print_json if as_json else _print_rows)(summarize(cells))
+    (print_json if as_json else _print_rows)(rows := summarize(cells))
+    for row in rows:
+        for warning in row["warnings"]:
+            note(f"Warning on {row['store']}, {row['method']} {row['setting']}: {warning}")
     if csv:
         to_csv(cells, csv)
     if report and cells.attrs["done"]:
@@ -92,6 +95,10 @@ def _remarks(row: dict[str, Any]) -> str:
 
 def _print_rows(rows: list[dict[str, Any]]) -> None:
     columns = {name: [row[name] for row in rows] for name in ("store", "protocol", "method")}
+    if len({row["seed"] for row in rows}) > 1:
+        columns["seed"] = [row["seed"] for row in rows]
+    if len({(row["store"], row["features"]) for row in rows}) > len(set(columns["store"])):
+        columns["descriptor"] = [row["features"] for row in rows]
     for name, usual in {"noise": "none", "max_frames": None, "scoring": "own"}.items():
         if any(row[name] != usual for row in rows):
             columns[name] = [row[name] or "all" for row in rows]
@@ -99,7 +106,7 @@ def _print_rows(rows: list[dict[str, Any]]) -> None:
         columns["far"] = [row["far"] or "-" for row in rows]
         columns["false accepts %"] = [percent(r["metrics"].get("false_accept_rate")) for r in rows]
     columns["parameters"] = [row["setting"] for row in rows]
-    columns["accuracy % ± s.e."] = list(map(mean_and_error, rows))
+    columns["accuracy % ± s.d."] = list(map(mean_and_spread, rows))
     kinds = sorted({kind for row in rows for kind in row["by_scenario"]})
     for kind in kinds if len(kinds) > 1 else ():
         columns[f"{kind} %"] = [percent(row["by_scenario"].get(kind)) for row in rows]

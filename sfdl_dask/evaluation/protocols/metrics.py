@@ -12,6 +12,17 @@ def ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return 1 + np.count_nonzero((scores > own) | ((scores == own) & earlier), axis=1)
 
 
+def margin(scores: np.ndarray, truth: np.ndarray) -> float:
+    """How far column `truth[i]` leads the others of row i, in that row's deviations, on average.
+
+    Each lead is squashed to between -1 and 1, so that the close calls decide.
+    """
+    scores = np.clip(scores, -1e100, 1e100)
+    is_own = np.arange(scores.shape[1]) == truth[:, None]
+    lead = scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)
+    return float(np.tanh(lead / np.maximum(scores.std(axis=1), 1e-100)).mean())
+
+
 def cmc(ranks: np.ndarray, n_ranks: int) -> np.ndarray:
     """The share of probes whose subject is among the first 1, 2, ... `n_ranks`.
 

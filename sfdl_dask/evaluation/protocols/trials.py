@@ -12,7 +12,7 @@ from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import some_frames
 from sfdl_dask.decisions.scores import finite, subject_scores
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.protocols.metrics import ranks
+from sfdl_dask.evaluation.protocols.metrics import margin, ranks
 from sfdl_dask.evaluation.protocols.pairs import deal_subjects
 from sfdl_dask.methods.adapter import defines
 from sfdl_dask.methods.interfaces import Identifies, Matches, Predicts
@@ -22,13 +22,15 @@ from sfdl_dask.runtime.storage import digest
 class Outcome(NamedTuple):
     """`metrics` holds numbers, "accuracy" among them; `items` a value for each probe or pair.
 
-    `calibration_seconds` went into setting a threshold, which counts as training.
+    `calibration_seconds` went into setting a threshold, which counts as training. `margin` is
+    higher the more clearly the answers were right, whatever the scale of the scores.
     """
 
     metrics: dict[str, float]
     items: dict[str, np.ndarray]
     n_candidates: int = 0
     calibration_seconds: float = 0
+    margin: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,10 @@ class Trial:
     def validation(self, rng: np.random.Generator) -> "Trial":
         """A trial of the same kind that holds no test set, for choosing parameters."""
         raise NotImplementedError
+
+    def trained_on(self, people: np.ndarray) -> Self:
+        """A cheaper trial, with these training people only."""
+        return replace(self, train=self.train.take(np.isin(self.train.subjects, people)))
 
     @cached_property
     def key(self) -> str:
@@ -80,6 +86,7 @@ def ranked(
     known = np.isin(probes.subjects, subjects)
     truth = np.searchsorted(subjects, probes.subjects) * known
     rank, best = np.full(len(probes), len(subjects)), np.full(len(probes), np.nan)
+    clarity = 0.0 if scores is None else margin(finite(scores), truth)
     if scores is not None:
         scores = finite(scores)
         best, first = scores.max(axis=1), subjects[scores.argmax(axis=1)]
@@ -96,7 +103,8 @@ def ranked(
         "score": best,
         "rank": rank * known,
     }
-    return Outcome({"accuracy": float(np.mean(rank[known] == 1))}, items, len(subjects))
+    metrics = {"accuracy": float(np.mean(rank[known] == 1))}
+    return Outcome(metrics, items, len(subjects), margin=clarity)
 
 
 def shuffled_places(subjects: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -121,6 +129,11 @@ class Identification(Trial):
             gallery = None if defines(model, Identifies) else self.train
             subjects, scores = subject_scores(model, self.probes, gallery)
         return ranked(subjects, scores, self.probes, predictions(model, self.probes))
+
+    def trained_on(self, people: np.ndarray) -> Self:
+        if not np.isin(self.probes.subjects, people).any():
+            return self
+        return self.with_each(lambda sets: sets.take(np.isin(sets.subjects, people)))
 
     def validation(self, rng: np.random.Generator) -> "Identification":
         """Hold out a third of each subject's sets, or the last third of an only set's frames."""

@@ -75,7 +75,9 @@ class Verification(Trial):
         items["accepted"] = np.asarray(accepted)
         subjects = self.test_sets.subjects.astype(str)
         items["subject"], items["other_subject"] = subjects[self.pairs.sets.T]
-        return Outcome(metrics, items, calibration_seconds=calibrating)
+        return Outcome(
+            metrics, items, calibration_seconds=calibrating, margin=metrics.get("auc", 0)
+        )
 
     def validation(self, rng: np.random.Generator) -> "Verification":
         """Test on one group of the calibration pairs, or on pairs of held-out training people."""

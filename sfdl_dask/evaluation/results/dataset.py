@@ -1,7 +1,6 @@
 """Results as an xarray Dataset. docs/formats/results.md lists its variables."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,10 +11,12 @@ from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.results.entries import (
     Entry,
     Role,
-    all_keys,
     current_groups,
     entries,
     exploratory,
+    saved_cells,
+    status,
+    tally,
 )
 from sfdl_dask.evaluation.results.folder import Record, ResultsFolder
 from sfdl_dask.evaluation.values import as_text, is_number, spelt
@@ -27,37 +28,23 @@ _RECORD_NUMBERS = ("train_seconds", "test_seconds", "cores", "n_train", "n_test"
 
 
 def open_results(location: Location, role: str = "test") -> xr.Dataset:
-    """The cells of the sweeps in a results folder, finished or not, along the dimension `cell`.
+    """Open the cells of the sweeps in a results folder, finished or not. No code is imported.
 
-    With `role="validation"`, the cells on which `select = "inner"` chose parameters instead.
+    Parameters
+    ----------
+    location : path or URL
+        The folder that `sweep` or `evaluate` was given.
+    role : {"test", "validation"}
+        With "validation", the cells on which parameters were chosen.
+
+    Returns
+    -------
+    xarray.Dataset
+        Along the dimension `cell`; docs/formats/results.md lists the variables.
     """
-    return as_dataset(*_read(location), checked(Role, role, "role"))
-
-
-def _read(location: Location) -> tuple[list[Record], dict[str, Record]]:
     folder = ResultsFolder(location)
     groups = current_groups(folder.plans())
-    return groups, folder.cells(all_keys(groups))
-
-
-def _record(entry: Entry, records: Mapping[str, Record]) -> Record:
-    return records.get(entry.key, {}) if entry.key else entry.validation or {}
-
-
-def _status(record: Record) -> str:
-    return "failed" if "error" in record else "done" if record else "missing"
-
-
-def tally(groups: list[Record], records: Mapping[str, Record]) -> dict[str, Any]:
-    """The numbers of done, failed and missing cells, validation's included, and the errors."""
-    found = [
-        _record(e, records) for r in ("validation", "test") for e in entries(groups, records, r)
-    ]
-    counts = Counter(map(_status, found))
-    errors = Counter(record["error"] for record in found if "error" in record)
-    return {status: counts[status] for status in ("done", "failed", "missing")} | {
-        "errors": [f"{count} cells: {error}" for error, count in errors.items()]
-    }
+    return as_dataset(groups, saved_cells(groups, folder), checked(Role, role, "role"))
 
 
 def cell_columns(results: xr.Dataset) -> dict[str, np.ndarray]:
@@ -68,16 +55,6 @@ def cell_columns(results: xr.Dataset) -> dict[str, np.ndarray]:
             "isel(cell=[0])."
         )
     return {str(name): results[name].to_numpy() for name in (*results.coords, *results)}
-
-
-def describe_results(location: Location) -> dict[str, Any]:
-    """What `sfdl info` shows."""
-    groups, records = _read(location)
-    return {
-        "kind": "results",
-        **{f"{k}s": list(dict.fromkeys(g[k] for g in groups)) for k in ("store", "method")},
-        **tally(groups, records),
-    }
 
 
 def _text(values: Sequence[Any]) -> np.ndarray:
@@ -116,6 +93,11 @@ def _by_scenario(items: Record) -> dict[str, float]:
     return {kind: float(np.mean(rank[kinds == kind] == 1)) for kind in np.unique(kinds).tolist()}
 
 
+def _features(point: Record) -> str:
+    """Format 1 recorded the parameter alone."""
+    return str(point.get("features") or point.get("parameters", {}).get("descriptor") or "")
+
+
 def _coordinates(found: list[Entry]) -> dict[str, np.ndarray]:
     rows = {row: i for i, row in enumerate(dict.fromkeys(entry.row for entry in found))}
     return {
@@ -123,6 +105,8 @@ def _coordinates(found: list[Entry]) -> dict[str, np.ndarray]:
         **{name: _numbers([e.group.get(name) for e in found]) for name in ("max_frames", "far")},
         "seed": np.array([entry.group["seed"] for entry in found], int),
         "fold": np.array([entry.fold for entry in found], int),
+        "round": np.array([entry.round for entry in found], int),
+        "features": _text([_features(entry.point or {}) for entry in found]),
         "row": np.array([rows[entry.row] for entry in found], int),
         "setting": _text([spelt(entry.point["given"]) if entry.point else "" for entry in found]),
     }
@@ -130,16 +114,18 @@ def _coordinates(found: list[Entry]) -> dict[str, np.ndarray]:
 
 def as_dataset(groups: list[Record], records: Mapping[str, Record], role: str) -> xr.Dataset:
     found = entries(groups, records, role)
-    cells = [_record(entry, records) for entry in found]
+    cells = [entry.record(records) for entry in found]
     parameters: list[Record] = [entry.point["parameters"] if entry.point else {} for entry in found]
     metrics, items = ([cell.get(part, {}) for cell in cells] for part in ("metrics", "items"))
     metric_names = _union([{"accuracy": 0}, *metrics])
     validation = [(entry.validation or {}).get("metrics", {}) for entry in found]
     columns = {
         **{name: _numbers([own.get(name) for own in metrics]) for name in metric_names},
-        "status": _text([_status(cell) for cell in cells]),
+        "status": _text([status(cell) for cell in cells]),
         **{name: _text([cell.get(name, "") for cell in cells]) for name in ("error", "finished")},
         "selected": np.array([entry.selected for entry in found], bool),
+        "dropped": np.array([entry.dropped for entry in found], bool),
+        "warnings": _text(["\n".join(cell.get("warnings", ())) for cell in cells]),
         "exploratory": np.array(exploratory(found), bool),
         "validation_accuracy": _numbers([own.get("accuracy") for own in validation]),
         **{name: _numbers([cell.get(name) for cell in cells]) for name in _RECORD_NUMBERS},

@@ -5,11 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from sfdl_dask.evaluation.results.folder import Record
+from sfdl_dask.evaluation.results.folder import Record, ResultsFolder
 
 _TABLE = ("store", "design", "method", "estimator", "preset", "noise", "max_frames", "scoring")
 
+_ANY_RESULT = {"metrics": {"accuracy": 0}}
+ROLES = "validation", "test"
+
 Role = Literal["test", "validation"]
+Records = Mapping[str, Record]
 Claims = dict[tuple[Any, ...], str]
 
 
@@ -27,6 +31,8 @@ class Entry(NamedTuple):
     key: str | None
     selected: bool = False
     validation: Record | None = None  # the chosen point's, or the failure that left none
+    round: int = 0  # of a search by halving, from 1
+    dropped: bool = False  # in that round
 
     @property
     def fold(self) -> int:
@@ -35,38 +41,95 @@ class Entry(NamedTuple):
     @property
     def row(self) -> tuple[object, ...]:
         fixed = None if self.selected else self.point
-        return (*_table(self.group), fixed and fixed["id"])
+        return (*_table(self.group), fixed and fixed["id"], self.round)
+
+    def record(self, records: Records) -> Record:
+        return records.get(self.key, {}) if self.key else self.validation or {}
 
 
-def all_keys(groups: list[Record]) -> Iterator[str]:
-    for group in groups:
-        for point in group["points"]:
-            yield from (*point["test"], *point["validation"])
+def _by_round(point: Record) -> list[list[str]]:
+    return [*point.get("early_rounds", ()), point["validation"]]
 
 
-def _chosen(group: Record, position: int, records: Mapping[str, Record]) -> Entry:
-    """The first of the best points, once each has been tried. Test cells are never looked at."""
-    keys = [point["validation"][position] for point in group["points"]]
-    if not all(key in records for key in keys):
-        return Entry(group, position, None, None, selected=True)
-    scores = [records[key].get("metrics", {}).get("accuracy", -1) for key in keys]
-    best = scores.index(max(scores))
-    point, record = group["points"][best], records[keys[best]]
-    key = None if "error" in record else point["test"][position]
-    return Entry(group, position, point, key, True, record)
+def saved_cells(groups: list[Record], folder: ResultsFolder) -> dict[str, Record]:
+    points = (point for group in groups for point in group["points"])
+    return folder.cells(key for p in points for keys in (p["test"], *_by_round(p)) for key in keys)
 
 
-def entries(groups: list[Record], records: Mapping[str, Record], role: str) -> list[Entry]:
+def _search(group: Record, position: int, records: Records) -> tuple[list[Entry], Entry]:
+    """One fold's validation entries, as far as they are known, and the test that they choose.
+
+    Each round keeps its most accurate points, and the last keeps one. Ties go to the larger margin
+    in an early round, and then to the first point. Test cells are never looked at.
+    """
+    points, early = group["points"], group.get("early_rounds", [])
+    tried: list[Entry] = []
+    for number, kept in enumerate([*(own["kept"] for own in early), 1]):
+        keys = [_by_round(point)[number][position] for point in points]
+        here = [
+            Entry(group, position, point, key, round=number + 1 if early else 0)
+            for point, key in zip(points, keys, strict=True)
+        ]
+        if not all(key in records for key in keys):
+            return tried + here, Entry(group, position, None, None, selected=True)
+        is_early, scores = number < len(early), {}
+        for i, record in enumerate(map(records.__getitem__, keys)):
+            if "error" not in record:
+                scores[i] = -record["metrics"]["accuracy"], -record.get("margin", 0) * is_early
+        best = sorted(scores, key=scores.__getitem__)[:kept]
+        # A point may fail for want of people or iterations alone, so it goes on unjudged.
+        judged = scores if is_early else range(len(here))
+        tried += [here[i]._replace(dropped=bool(early) and i not in best) for i in judged]
+        points = [point for i, point in enumerate(points) if i in best or i not in judged]
+    last = here[best[0] if best else 0]
+    key = points[0]["test"][position] if best else None
+    return tried, Entry(group, position, last.point, key, True, last.record(records))
+
+
+def entries(groups: list[Record], records: Records, role: str) -> list[Entry]:
     """The test or the validation entries. A later group's replace an earlier one's."""
     found = []
     for group in groups:
-        positions = range(len(group["folds"]))
-        if role == "test" and all(group["points"][0][part] for part in ("test", "validation")):
-            found += [_chosen(group, position, records) for position in positions]
+        if all(group["points"][0][part] for part in ROLES):
+            searches = [_search(group, i, records) for i in range(len(group["folds"]))]
+            if role == "test":
+                found += [chosen for _, chosen in searches]
+            else:
+                place = {point["id"]: i for i, point in enumerate(group["points"])}
+                tried = (entry for own, _ in searches for entry in own)
+                found += sorted(tried, key=lambda e: (e.round, e.point and place[e.point["id"]]))
         else:
             for point in group["points"]:
                 found += [Entry(group, i, point, key) for i, key in enumerate(point[role])]
     return list({(entry.row, entry.fold): entry for entry in found}.values())
+
+
+def due(groups: list[Record], records: Records) -> list[str]:
+    """The keys of the missing cells that can run now."""
+    keys = (entry.key for role in ROLES for entry in entries(groups, records, role))
+    return [key for key in dict.fromkeys(keys) if key and key not in records]
+
+
+def expected_batches(groups: list[Record], records: Records) -> Iterator[list[str]]:
+    """What `due` would give in turn, if every point did equally well."""
+    pretended = dict(records)
+    while keys := due(groups, pretended):
+        yield keys
+        pretended |= dict.fromkeys(keys, _ANY_RESULT)
+
+
+def status(record: Record) -> str:
+    return "failed" if "error" in record else "done" if record else "missing"
+
+
+def tally(groups: list[Record], records: Records) -> dict[str, Any]:
+    """The numbers of done, failed and missing cells, validation's included, and the errors."""
+    found = [entry.record(records) for role in ROLES for entry in entries(groups, records, role)]
+    counts = Counter(map(status, found))
+    errors = Counter(record["error"] for record in found if "error" in record)
+    return {name: counts[name] for name in ("done", "failed", "missing")} | {
+        "errors": [f"{count} cells: {error}" for error, count in errors.items()]
+    }
 
 
 def exploratory(found: list[Entry]) -> list[bool]:

@@ -40,7 +40,7 @@ def holds_other_content(location: Location, marks: Iterable[str]) -> bool:
     fs, path = fsspec.url_to_fs(locate(location))
     if fs.isdir(path):
         raise InputError(f"{without_secrets(location)} is a folder. Give a file's name.")
-    head = fs.head(path, 80) if fs.exists(path) else b""
+    head = fs.head(path, 200) if fs.exists(path) else b""
     return bool(head) and not any(mark.encode() in head for mark in marks)
 
 
@@ -54,7 +54,15 @@ def check_csv_destination(location: Location) -> None:
 
 
 def to_csv(results: xr.Dataset, location: Location) -> None:
-    """One line for each cell, with its coordinates, figures, timings and provenance."""
+    """Write one line for each cell, with its coordinates, figures, timings and provenance.
+
+    Parameters
+    ----------
+    results : xarray.Dataset
+        From `evaluate`, `sweep` or `open_results`.
+    location : path or URL
+        The file to write. Text that a spreadsheet would run gets a leading apostrophe.
+    """
     found = cell_columns(results)
     columns = {name: own.tolist() for name, own in found.items() if results[name].dims == ("cell",)}
     for i, kind in enumerate(found.get("kind", ())):

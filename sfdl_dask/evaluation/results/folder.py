@@ -25,8 +25,8 @@ from sfdl_dask.runtime.storage import (
     write_atomically,
 )
 
-VERSION = 1
-_MARKER, _FORMAT = "sfdl-results.json", {"format": "sfdl-results", "format_version": VERSION}
+VERSION = 2
+_MARKER, _FORMAT = "sfdl-results.json", {"format": "sfdl-results", "format_version": 1}
 _GROUP = {
     "store", "store_url", "data_digest", "design", "dataset", "protocol", "task", "seed",
     "departures", "method", "estimator", "preset", "noise", "max_frames", "scoring", "folds",
@@ -95,8 +95,15 @@ class ResultsFolder:
     def save_plan(self, name: str, plan: Record) -> None:
         self.check()
         check_writable(self.url)
-        marker = json.dumps(_FORMAT).encode()
-        update(f"{self.url}/{_MARKER}", lambda old: None if old else marker, like=self.url)
+        # Readers of format 1 would misread halving, and points that have no test.
+        points = [group["points"][0] for group in plan["groups"]]
+        later = any("early_rounds" in point or not point["test"] for point in points)
+        marker = json.dumps(_FORMAT | {"format_version": VERSION if later else 1}).encode()
+
+        def raised(old: bytes | None) -> bytes | None:
+            return None if old and (old == marker or not later) else marker
+
+        update(f"{self.url}/{_MARKER}", raised, like=self.url)
         self._write(f"plans/{name}.json", plan)
 
     def plans(self) -> list[Record]:

@@ -16,7 +16,19 @@ SHOWN_RANKS = (1, 5, 10, 20)
 
 
 def summarize(results: xr.Dataset) -> list[dict[str, Any]]:
-    """One dict of JSON values for each row: figures over its finished folds, or None."""
+    """Gather cells into the rows of a table.
+
+    Parameters
+    ----------
+    results : xarray.Dataset
+        From `evaluate`, `sweep` or `open_results`, or a selection of its cells.
+
+    Returns
+    -------
+    list of dict
+        JSON values for each row: its labels, and figures over its finished folds, such as `mean`,
+        `std` and `standard_error`. A figure that cannot be given is None.
+    """
     columns = cell_columns(results)
     kinds = columns.pop("kind", np.array([])).tolist()
     return [
@@ -53,6 +65,7 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
         "seed": int(cells["seed"][0]),
         "setting": "chosen on validation" if selected else cells["setting"][0],
         "parameters": common([own for own in by_fold if own] or [{}]),
+        "features": " or ".join(filter(None, dict.fromkeys(cells["features"]))),
         "selected": selected,
         "exploratory": bool(cells["exploratory"].any()),
         "mean": float(accuracy.mean()) if len(accuracy) else None,
@@ -69,8 +82,12 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
         "cmc_by_scenario": {},
         **_means(("train_seconds", "test_seconds"), cells),
         "errors": list(dict.fromkeys(filter(None, cells["error"]))),
+        "warnings": list(dict.fromkeys(w for own in cells["warnings"] for w in own.splitlines())),
         "departures": cells["departures"][0].splitlines(),
     }
+    if cells["round"][0]:
+        row["round"] = int(cells["round"][0])
+        row["dropped"] = cells["fold"][cells["dropped"]].tolist()
     if selected:
         row["chosen"] = cells["setting"].tolist()
     if row["by_scenario"]:

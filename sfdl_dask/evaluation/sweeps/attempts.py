@@ -11,6 +11,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from threading import Event
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
@@ -20,6 +21,7 @@ from sfdl_dask.evaluation.protocols.trials import Trial
 from sfdl_dask.methods.features.memo import Memo, remembering
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.checkpoints import UnusableCheckpoint, checkpointing, clear_checkpoints
+from sfdl_dask.runtime.memory import peak_memory
 from sfdl_dask.runtime.progress import watching
 from sfdl_dask.runtime.storage import without_secrets
 from sfdl_dask.runtime.tasks import current_client, eagerly
@@ -32,10 +34,10 @@ _NOT_THE_CELLS = (OSError, KilledWorker, CancelledError, ClosedClientError)
 
 
 class Timed(NamedTuple):
-    """A stage's value, and the seconds of each stage behind it, by key."""
+    """A stage's value, and the name, seconds and memory of each stage behind it, by key."""
 
     value: Any
-    seconds: dict[str, float]
+    usage: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -94,14 +96,13 @@ class Attempts:
 
     def _run(self, stage: Stage, *inputs: Any) -> Timed:
         earlier = [source for source in inputs if isinstance(source, Timed)]
-        seconds = {key: took for source in earlier for key, took in source.seconds.items()}
+        usage = {key: own for source in earlier for key, own in source.usage.items()}
         values = [source.value if isinstance(source, Timed) else source for source in inputs]
-        started = time.perf_counter()
         if self.checkpoints and isinstance(stage, Loop):
-            value = self._run_resumably(stage, values)
+            value, own = _measured(stage.name, stage.key, self._run_resumably, stage, values)
         else:
-            value = stage.run(*values)
-        return Timed(value, seconds | {stage.key: time.perf_counter() - started})
+            value, own = _measured(stage.name, stage.key, stage.run, *values)
+        return Timed(value, usage | {stage.key: own})
 
     def _run_resumably(self, loop: Loop, values: list[Any]) -> Any:
         """A damaged checkpoint is dropped. If new ones fail too, workers share no such folder."""
@@ -125,13 +126,23 @@ class Attempts:
                 clear_checkpoints(f"{self.checkpoints}/{family}")
 
 
+def _measured(name: str, key: str, call: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
+    with peak_memory() as peak:
+        started = time.perf_counter()
+        value = call(*args)
+        seconds = time.perf_counter() - started
+        return value, {"name": name, "key": key, "seconds": seconds, "peak_memory_bytes": peak()}
+
+
 def _test(method: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
-    model = copy.copy(method).adopt(fit.value, trial.train)
-    started = time.perf_counter()
-    outcome = trial.test(model)
+    model, stages = copy.copy(method).adopt(fit.value, trial.train), list(fit.usage.values())
+    outcome, own = _measured("test", uuid4().hex, trial.test, model)
     return {
-        "train_seconds": sum(fit.seconds.values()) + outcome.calibration_seconds,
-        "test_seconds": time.perf_counter() - started - outcome.calibration_seconds,
+        "train_seconds": sum(stage["seconds"] for stage in stages) + outcome.calibration_seconds,
+        "test_seconds": own["seconds"] - outcome.calibration_seconds,
+        "stages": [*stages, own],
+        "warnings": model.warnings_,
+        "margin": outcome.margin,
         "n_train": len(trial.train),
         "n_test": len(outcome.items["probe"]),
         "objective": [float(j) for j in getattr(model, "history_", {}).get("objective", ())],

@@ -12,6 +12,7 @@ from pydantic import BeforeValidator
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.protocols.conditions import Conditions
 from sfdl_dask.evaluation.sweeps.grid import as_parameter, points
+from sfdl_dask.evaluation.sweeps.halving import Halve
 from sfdl_dask.evaluation.values import AnyCase, listed
 from sfdl_dask.methods.building import build_estimator, fractional_parameters
 from sfdl_dask.runtime.storage import Location, expanded, locate, read_toml
@@ -79,6 +80,8 @@ class _Top(_Protocol):
     stores: Annotated[Sequence[Store], BeforeValidator(_as_tables)] = ()
     method: Annotated[Sequence[dict[str, Any]], BeforeValidator(listed)] = ()
     select: Annotated[Literal["none", "inner"], AnyCase] = "none"
+    search: Annotated[Literal["grid", "halving"], AnyCase] = "grid"
+    halve: Annotated[Halve, AnyCase] = "auto"
     seed: Several[Whole] = (0,)
     noise: Several[Any] = ("none",)
     max_frames: Several[Any] = (None,)
@@ -93,6 +96,13 @@ class MethodEntry(NamedTuple):
     points: dict[int, list[dict[str, Any]]]  # for each seed
 
 
+class Search(NamedTuple):
+    """How validation chooses among a method's points."""
+
+    halving: bool
+    halve: Halve
+
+
 class SweepFile(NamedTuple):
     """`source` is its path, if it has one. The files that it names are in `folder`."""
 
@@ -100,7 +110,7 @@ class SweepFile(NamedTuple):
     methods: list[MethodEntry]
     conditions: list[Conditions]
     seeds: list[int]
-    select: str
+    search: Search | None
     source: str | None
     folder: Path
 
@@ -117,6 +127,10 @@ def read_config(
         raise InputError('The sweep has no stores. Add stores = ["faces.zarr"], or give --store.')
     if not top.method:
         raise InputError('The sweep has no methods. Add a [[method]] with name = "sfdl".')
+    if top.search == "halving" and top.select != "inner":
+        raise InputError('search = "halving" chooses on validation data. Add select = "inner".')
+    if top.halve != "auto" and top.search != "halving":
+        raise InputError('halve needs search = "halving".')
     axes = {key: getattr(top, key) for key in ("noise", "max_frames", "scoring", "far")}
     conditions = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
     complete = [_completed(store, top, folder) for store in given or top.stores]
@@ -125,7 +139,7 @@ def read_config(
         methods=_methods([_method(entry, folder) for entry in top.method], seeds, folder),
         conditions=list(dict.fromkeys(Conditions.of(**own) for own in conditions)),
         seeds=seeds,
-        select=top.select,
+        search=Search(top.search == "halving", top.halve) if top.select == "inner" else None,
         source=str(path) if path else None,
         folder=folder,
     )

@@ -44,6 +44,11 @@ def large_fits(fits: list[list[Cell]], room: Capacity) -> list[list[Cell]]:
     return [fit for fit, cost, spread in wanted if spread and any(cost)]
 
 
+def can_keep(fits: list[list[Cell]], room: Capacity) -> bool:
+    """Whether all these fits' stages could stay in memory at once, with plenty to spare."""
+    return sum(cost_of(fit).memory for fit in fits) < room.cores * room.memory / 4
+
+
 def should_spread(costs: list[Cost], room: Capacity) -> list[bool]:
     """A fit spreads if it would crowd one core's memory, or outlast the other cores' work.
 

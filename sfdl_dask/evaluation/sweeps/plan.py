@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from sfdl_dask.errors import InputError
@@ -11,9 +12,11 @@ from sfdl_dask.evaluation.points import Point
 from sfdl_dask.evaluation.protocols.conditions import Conditions
 from sfdl_dask.evaluation.protocols.design import Design
 from sfdl_dask.evaluation.protocols.trials import Trial
+from sfdl_dask.evaluation.results.entries import ROLES
 from sfdl_dask.evaluation.results.folder import Record
 from sfdl_dask.evaluation.sweeps.cells import Cell
-from sfdl_dask.evaluation.sweeps.file import SweepFile
+from sfdl_dask.evaluation.sweeps.file import Search, SweepFile
+from sfdl_dask.evaluation.sweeps.halving import early_rounds, reduced, shortened
 from sfdl_dask.methods.adapter import defines
 from sfdl_dask.methods.interfaces import HasSignatures
 from sfdl_dask.methods.stages import Stage
@@ -30,12 +33,13 @@ class Plan:
         self.source = source
         self.groups: list[Record] = []
         self.cells: dict[str, Cell] = {}
+        self._next: dict[str, str] = {}  # the cell that follows each of an early round
         self._trials: dict[tuple[Any, ...], Trial] = {}
 
     @classmethod
     def of(cls, file: SweepFile) -> "Plan":
         """A sweep. It is refused only if none of its cells can run."""
-        plan, select = cls(file.source), file.select == "inner"
+        plan = cls(file.source)
         designs = [
             (Design.of(store.path, seed=seed, **store.options()), store.folds)
             for store in file.stores
@@ -49,7 +53,7 @@ class Plan:
                 build = partial(design.estimator, entry.name, entry.preset, folder=file.folder)
                 points = [Point.of(build(p), p, entry.label) for p in entry.points[design.seed]]
                 for conditions in file.conditions:
-                    plan.add(design, points, conditions, entry.preset, folds, select=select)
+                    plan.add(design, points, conditions, entry.preset, folds, search=file.search)
         if len(refusals := plan.refusals()) == len(plan.cells):
             raise refusals[0]
         return plan
@@ -74,6 +78,10 @@ class Plan:
     def refusals(self) -> list[Exception]:
         return [cell.fit for cell in self.cells.values() if isinstance(cell.fit, Exception)]
 
+    def continuations(self, keys: list[str]) -> list[Cell]:
+        """The cells that the next round may ask for, after these."""
+        return [self.cells[self._next[key]] for key in keys if key in self._next]
+
     def add(
         self,
         design: Design,
@@ -82,7 +90,7 @@ class Plan:
         preset: str | None,
         folds: Sequence[int] | None,
         *,
-        select: bool = False,
+        search: Search | None = None,
         role: str = "test",
     ) -> None:
         """One method's points on one design, under one set of conditions."""
@@ -101,12 +109,28 @@ class Plan:
         if conditions.far:  # strangers make it another test, with another meaning of accuracy
             splits = [digest(split, conditions.far) for split in splits]
 
-        def keys(point: Point, part: str) -> list[str]:
-            if part != role and not (select and len(points) > 1):
-                return []
-            cells = (self._cell(design, conditions, point, fold, part) for fold in folds)
-            return [self.cells.setdefault(cell.key, cell).key for cell in cells]
+        roles = ROLES if search and len(points) > 1 else [role]
 
+        def cells(point: Point, part: str, people: float = 1) -> list[Cell]:
+            own = (self._cell(design, conditions, point, fold, part, people) for fold in folds)
+            return [self.cells.setdefault(cell.key, cell) for cell in own]
+
+        records: list[Record] = []
+        for point in points:
+            own = {part: cells(point, part) for part in roles}
+            keys = {part: [cell.key for cell in own.get(part, ())] for part in ROLES}
+            described = {"given": point.given, "parameters": point.parameters}
+            features = own[roles[0]][0].features
+            records.append({"id": point.id, **described, "features": features, **keys})
+        rounds = []
+        if search and search.halving and len(points) > 1:
+            iterates = all(self.cells[record["validation"][0]].loops for record in records)
+            rounds = early_rounds(points, search.halve, iterates)
+        for point, record in zip(points, records, strict=True) if rounds else ():
+            early = (cells(shortened(point, r.iterations), "validation", r.people) for r in rounds)
+            record["early_rounds"] = [[cell.key for cell in own] for own in early]
+            for pair in pairwise([*record["early_rounds"], record["validation"]]):
+                self._next.update(zip(*pair, strict=True))
         others = [fold for fold in design.folds if fold not in folds and role == "test"]
         self.groups.append({
             **design.described(),
@@ -119,11 +143,8 @@ class Plan:
             "folds": folds,
             "splits": splits,
             "other_folds": list(self._other_folds(design, conditions, first, others)),
-            "points": [
-                {"id": point.id, "given": point.given, "parameters": point.parameters}
-                | {part: keys(point, part) for part in ("test", "validation")}
-                for point in points
-            ],
+            "points": records,
+            **({"early_rounds": [own._asdict() for own in rounds]} if rounds else {}),
         })  # fmt: skip
 
     def _other_folds(
@@ -134,16 +155,25 @@ class Plan:
             with suppress(InputError):
                 yield fold, self._cell(design, conditions, point, fold, "test").key
 
-    def _trial(self, design: Design, conditions: Conditions, fold: int, role: str) -> Trial:
-        if (key := (design, conditions, fold, role)) not in self._trials:
+    def _trial(
+        self, design: Design, conditions: Conditions, fold: int, role: str, people: float = 1
+    ) -> Trial:
+        if (key := (design, conditions, fold, role, people)) not in self._trials:
             inner = role == "validation"
-            self._trials[key] = conditions.apply(design.trial(fold), design.seed, validation=inner)
+            trial = conditions.apply(design.trial(fold), design.seed, validation=inner)
+            self._trials[key] = reduced(trial, people, design.seed) if people < 1 else trial
         return self._trials[key]
 
     def _cell(
-        self, design: Design, conditions: Conditions, point: Point, fold: int, role: str
+        self,
+        design: Design,
+        conditions: Conditions,
+        point: Point,
+        fold: int,
+        role: str,
+        people: float = 1,
     ) -> Cell:
-        trial = self._trial(design, conditions, fold, role)
+        trial = self._trial(design, conditions, fold, role, people)
         fit: Stage | Exception
         try:
             fit = point.method.plan(trial.train)

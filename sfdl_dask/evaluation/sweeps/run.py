@@ -1,7 +1,6 @@
 """Carrying out a plan: what `evaluate` and `sweep` have in common."""
 
 import platform
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import count
@@ -9,8 +8,8 @@ from itertools import count
 import xarray as xr
 
 from sfdl_dask import __version__
-from sfdl_dask.evaluation.results.dataset import as_dataset, tally
-from sfdl_dask.evaluation.results.entries import all_keys, entries
+from sfdl_dask.evaluation.results.dataset import as_dataset
+from sfdl_dask.evaluation.results.entries import due, expected_batches, saved_cells, tally
 from sfdl_dask.evaluation.results.folder import Record, ResultsFolder, as_saved
 from sfdl_dask.evaluation.sweeps.attempts import Attempts, Failure
 from sfdl_dask.evaluation.sweeps.cells import Cell
@@ -27,14 +26,14 @@ def _now() -> str:
 
 
 def finished_cells(plan: Plan, folder: ResultsFolder | None) -> dict[str, Record]:
-    saved = folder.cells(all_keys(plan.groups)) if folder else {}
+    saved = saved_cells(plan.groups, folder) if folder else {}
     return {key: record for key, record in saved.items() if "error" not in record}
 
 
 def run(
     plan: Plan, results: Location | None, checkpoint: Location | None, *, keep_going: bool
 ) -> xr.Dataset:
-    """Run the cells that `results` lacks: validation's first, then the tests that they choose.
+    """Run the cells that `results` lacks: validation's rounds, then the tests that they choose.
 
     A cell's error is recorded if `keep_going`, and raised otherwise. The plan replaces the folder's
     earlier plan of the same file and stores.
@@ -50,8 +49,8 @@ def run(
     records = finished_cells(plan, folder)
     versions = {"sfdl_dask": __version__, "python": platform.python_version()}
     versions |= {library: version(library) for library in _LIBRARIES}
-    before = tally(groups, records)
-    progress, total = count(before["done"]), before["done"] + before["missing"]
+    progress = count(before := tally(groups, records)["done"])
+    total = before + sum(map(len, expected_batches(groups, records)))
 
     def save(cell: Cell, result: Result) -> None:
         record = {"key": cell.key, "finished": _now(), "versions": versions}
@@ -63,17 +62,14 @@ def run(
         records[cell.key] = as_saved(record)
         if folder:
             folder.save_cell(records[cell.key])
-        detail = f"{cell.point.label} {_headline(records[cell.key])}"
-        report("cells", next(progress), total, detail)
-
-    def compute(keys: Iterable[str | None]) -> None:
-        cells = [plan.cells[key] for key in dict.fromkeys(keys) if key and key not in records]
-        Executor(cells, Attempts(checkpoints, keep_going), save).run()
+        done = next(progress)
+        report("cells", done, max(done, total), f"{cell.point.label} {_headline(record)}")
 
     report("cells", next(progress), total, "already done" if records else "")
-    tests = [entry for entry in entries(groups, records, "test") if not entry.selected]
-    compute(entry.key for entry in (*entries(groups, records, "validation"), *tests))
-    compute(entry.key for entry in entries(groups, records, "test"))
+    executor = Executor(Attempts(checkpoints, keep_going), save)
+    while keys := [key for key in due(groups, records) if key not in executor.left]:
+        executor.run([plan.cells[key] for key in keys], plan.continuations(keys))
+    executor.raise_if_any_left()
     return as_dataset(groups, records, "test" if groups[0]["points"][0]["test"] else "validation")
 
 

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from sfdl_dask.data.sets import Sets, as_sets
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import thinned
 from sfdl_dask.errors import InputError
 from sfdl_dask.kernels.ragged import starts_of
@@ -264,12 +265,13 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         model = super().adopt(fitted, sets).model_
-        rank, k = model.effective_rank, len(model.projection)
+        rank, k, self.warnings_ = model.effective_rank, len(model.projection), ()
         if rank is not None and rank - 1 < _COLLAPSED * (k - 1):
             message = (
                 f"W has collapsed: its {k} rows have an effective rank of {rank:.1f}, so "
                 "accuracy suffers. Raise reconstruction_weight, or lower code_sparsity."
             )
+            self.warnings_ = (message,)
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 

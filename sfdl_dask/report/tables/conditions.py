@@ -22,17 +22,15 @@ from sfdl_dask.report.tables.table import (
 
 
 def _by_condition(
-    comparison: Comparison, title: str, rows: list[Row], field: str, headings: dict[Any, str]
+    comparison: Comparison, title: str, rows: list[Row], axis: str, headings: dict[Any, str]
 ) -> Table:
     lines = []
     for own in grouped(rows, lambda row: row.name).values():
-        found = {getattr(row.condition, field): row for row in own}
+        found = {getattr(row.condition, axis): row for row in own}
         lines.append([name_field(own[0])])
         for row in map(found.get, headings):
             lines[-1].append(accuracy_field(row, len(comparison.folds)))
-            lines[-1].append(
-                quote_field(quoted.accuracy(row) if row and field == "noise" else None)
-            )
+            lines[-1].append(quote_field(quoted.accuracy(row) if row and axis == "noise" else None))
     columns = [METHOD, *(c for text in headings.values() for c in (Column(text), QUOTED))]
     return Table(title, [comparison], columns, lines, [legend(comparison)])
 

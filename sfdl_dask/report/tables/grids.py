@@ -89,13 +89,15 @@ def value(row: Row, name: str) -> Any:
     return row.summary["parameters"].get(name)
 
 
-def grids(comparison: Comparison) -> Iterator[Grid]:
-    def family(row: Row) -> tuple[Any, ...]:
-        return row.name, row.condition, *(row.group[k] for k in ("estimator", "preset", "scoring"))
+def _family(row: Row) -> tuple[Any, ...]:
+    return row.name, row.condition, *(row.group[k] for k in ("estimator", "preset", "scoring"))
 
+
+def grids(comparison: Comparison) -> Iterator[Grid]:
     exploratory = [row for row in comparison.rows if row.summary["exploratory"]]
-    for rows, on_test in ((exploratory, True), (comparison.validation, False)):
-        yield from (Grid(comparison, own, on_test) for own in grouped(rows, family).values())
+    validation = [row for row in comparison.validation if "round" not in row.summary]
+    for rows, on_test in ((exploratory, True), (validation, False)):
+        yield from (Grid(comparison, own, on_test) for own in grouped(rows, _family).values())
 
 
 def points(grid: Grid) -> Table:
@@ -163,3 +165,37 @@ def choices(comparison: Comparison) -> Table:
     columns = [METHOD, Column("Chosen", "text"), Column("Folds")]
     note = "Each fold chooses on its own training sets, and is then tested once."
     return Table("Parameters chosen on validation", [comparison], columns, lines, [note])
+
+
+def _in_round(row: Row | None) -> Field:
+    if row is None:
+        return Field()
+    dropped, folds = row.summary["dropped"], row.summary["fold_numbers"]
+    which = f" in fold{'s' * (len(dropped) > 1)} {', '.join(map(str, dropped))}"
+    return Field(percent(row.mean), f"dropped{which * (dropped != folds)}" if dropped else "")
+
+
+def halving(comparison: Comparison) -> Iterator[Table]:
+    """Which points were dropped when. Those that lasted longest come first."""
+    searched = (row for row in comparison.validation if "round" in row.summary)
+    for rows in grouped(searched, _family).values():
+        early = rows[0].group["early_rounds"]
+        numbers = range(1, len(early) + 2)
+        points = [
+            {row.summary["round"]: row for row in own}
+            for own in grouped(rows, lambda row: row.summary["setting"]).values()
+        ]
+        lines = [
+            [Field(own[max(own)].summary["setting"]), *(_in_round(own.get(n)) for n in numbers)]
+            for own in sorted(points, key=lambda own: -max(own))
+        ]
+        notes = [f"{measure(comparison, on_validation=True)} in %, mean over the folds that ran."]
+        for number, own in zip(numbers, early, strict=False):
+            notes.append(
+                f"Round {number} uses about {own['people']:.0%} of the training data and "
+                f"{own['iterations']:.0%} of the iterations, and keeps {own['kept']} points."
+            )
+        notes.append("The last round uses all, and keeps the point that is tested.")
+        columns = [Column("Point", "text"), *(Column(f"Round {number}") for number in numbers)]
+        topic = f"Halving of {under(rows[0].name, rows[0].condition)} (validation)"
+        yield Table(topic, [comparison], columns, lines, notes, [_VALIDATION])

@@ -82,7 +82,7 @@ class Quote(NamedTuple):
 
 
 def _changes(row: Row) -> dict[str, Any] | None:
-    """How the row's parameters differ from the paper's, or None if it is another comparison."""
+    """How the row's parameters differ from the paper's, or None if it is another experiment."""
     from sfdl_dask.methods.registry import METHODS, build
 
     name, data_set = row.group["estimator"], row.group["dataset"]
@@ -122,10 +122,10 @@ def by_video(row: Row) -> dict[str, Quote]:
     if changes is None or row.group["dataset"] != "cox-s2v":
         return {}
     figures, table = None, 3
+    fused = "+".join(sorted(str(row.summary["parameters"].get("descriptor")).split("+")))
     if name == "sda" and changes.keys() <= {"descriptor"}:
-        fused = "+".join(sorted(str(row.summary["parameters"]["descriptor"]).split("+")))
         figures, table = _DESCRIPTORS.get(fused), 2
-    elif not changes:
+    elif changes.keys() == {"descriptor"} and fused == "gabor+lpq":  # the rivals get SDA's
         figures = _STILL_TO_VIDEO.get(name)
     pairs = zip(_VIDEOS, figures, strict=True) if figures else ()
     return {video: Quote(f"{figure:.2f}", f"Table {table} {_CHEN}") for video, figure in pairs}

@@ -44,7 +44,8 @@ def overview(comparisons: Sequence[Comparison]) -> Table:
     rows = []
     for name, preset in methods:
         aside = "paper's preset" if preset and len(presets[name]) > 1 else ""
-        rows.append([Field(name, aside, series=name)])
+        named = [own[name, preset] for own in found if (name, preset) in own]
+        rows.append([Field(name, aside, series=name, named=named)])
         for comparison, own in zip(shown, found, strict=True):
             row = own.get((name, preset))
             first = row is not None and comparison.places.get(row) == 1
@@ -123,7 +124,7 @@ def all_pairs(comparison: Comparison) -> Table:
         return Field(signed(gap.mean), strong=gap.is_clear, shade=gap.mean / widest)
 
     rows = [
-        [Field(f"{number}. {row.name}", series=row.name), *map(field, line)]
+        [Field(f"{number}. {row.name}", series=row.name, named=[row]), *map(field, line)]
         for number, (row, line) in enumerate(zip(methods, gaps, strict=True), 1)
     ]
     columns = [METHOD, *(Column(f"{number + 1}.", "shaded") for number in range(len(methods)))]

@@ -14,6 +14,7 @@ EXPLORATORY = (
     "Exploratory: every point was scored on the test sets, so the best of them is no estimate of "
     'accuracy. For an estimate, sweep with select = "inner".'
 )
+_UNEQUAL = "These methods use different descriptors, which may explain their differences."
 
 
 class Column(NamedTuple):
@@ -36,6 +37,7 @@ class Field:
     shade: float | None = None  # from -1 to 1
     marks: Sequence[float] = ()  # from 0 to 1: the mean, and then each fold
     series: str | None = None  # the name of this row's line in charts
+    named: Sequence[Row] = ()  # the rows, one for each comparison, whose method it names
 
 
 @dataclass
@@ -50,11 +52,26 @@ class Table:
     caveats: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        """Drop the columns that are empty, credit what is quoted, and state the departures."""
+        """Drop empty columns, name unequal descriptors, credit quotes, and state departures."""
+        self._name_descriptors()
         self.keep(any(r[i].text or r[i].marks for r in self.rows) for i in range(len(self.columns)))
         if sources := dict.fromkeys(own.source for r in self.rows for own in r if own.source):
             self.caveats.append(f"Quoted, not measured here: {'; '.join(sources)}.")
         self.caveats += filter(None, map(departures, self.comparisons))
+
+    def _name_descriptors(self) -> None:
+        if METHOD not in self.columns:
+            return
+        at = self.columns.index(METHOD) + 1
+        named = [fields[at - 1].named for fields in self.rows]
+        used = {(row.group["design"], row.summary["features"]) for own in named for row in own}
+        designs = [design for design, features in used if features]
+        if len(designs) > len(set(designs)):
+            self.columns.insert(at, Column("Descriptor", "text"))
+            for fields, own in zip(self.rows, named, strict=True):
+                names = dict.fromkeys(row.summary["features"] for row in own)
+                fields.insert(at, Field(", ".join(names)))
+            self.caveats.append(_UNEQUAL)
 
     @property
     def title(self) -> str:
@@ -89,7 +106,7 @@ def quote_field(quote: Quote | None) -> Field:
 
 
 def name_field(row: Row, aside: str = "") -> Field:
-    return Field(row.name, aside, series=row.name)
+    return Field(row.name, aside, series=row.name, named=[row])
 
 
 def shortfall(row: Row, n_folds: int) -> str:

@@ -37,7 +37,12 @@ def _tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         yield from conditions.noisy_sets(comparison)
         yield conditions.frames(comparison)
         yield grids.choices(comparison)
-        yield from (grids.points(grid) for grid in grids.grids(comparison) if grid.on_test)
+        yield from grids.halving(comparison)
+        yield from (
+            grids.points(grid)
+            for grid in grids.grids(comparison)
+            if grid.on_test or not comparison.rows
+        )
         yield measures.timings(comparison)
 
 
@@ -129,6 +134,7 @@ def _record(comparison: Comparison, row: Row) -> dict[str, Any]:
         "method": row.name,
         "estimator": row.group["estimator"],
         **{name: summary[name] for name in labels},
+        "descriptor": summary["features"],
         "far": _in_percent(summary["far"]),
         "place": comparison.places.get(row),
         "accuracy": _in_percent(row.mean),

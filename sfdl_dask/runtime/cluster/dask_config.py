@@ -42,6 +42,8 @@ def configured(key: str) -> Any:
 def settings() -> dask.config.set:
     """A context with our settings, except those that the user has made."""
     ours = _TUNING | ({} if _dashboard_port() else _NO_DASHBOARD)
+    if dask.config.get("sfdl.profiled", False):
+        ours["distributed.worker.profile.enabled"] = True
     theirs = dask.config.collect()
     return dask.config.set(
         {key: ours[key] for key in ours if dask.config.get(key, None, config=theirs) is None}

@@ -113,7 +113,7 @@ def test_what_a_desktop_or_a_power_cut_leaves_does_no_harm(released):
 
 
 def test_a_later_format_is_refused(released):
-    (released / "sfdl-results.json").write_text('{"format_version": 2}')
+    (released / "sfdl-results.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="Upgrade"):
         open_results(released)
 

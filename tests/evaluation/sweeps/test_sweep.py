@@ -9,9 +9,9 @@ import pytest
 from scripted_methods import SCRIPTED, Scripted
 
 from sfdl_dask import SDA, SFDL, InputError, evaluate, open_results, open_sets, simulate, sweep
-from sfdl_dask.evaluation.results.dataset import describe_results
 from sfdl_dask.evaluation.results.folder import ResultsFolder
 from sfdl_dask.evaluation.results.summary import summarize
+from sfdl_dask.evaluation.results.usage import describe_results
 from sfdl_dask.evaluation.sweeps.file import read_config
 from sfdl_dask.evaluation.sweeps.forecast import forecast
 from sfdl_dask.evaluation.sweeps.placement import Capacity, should_spread

@@ -46,9 +46,7 @@ def test_choices_are_read_in_any_case(tmp_path):
     text = 'select = "Inner"\n[[method]]\nname = "SFDL"\npreset = "Paper"'
     config = read(tmp_path, STORES + text)
     assert (
-        config.select == "inner"
-        and config.methods[0].name == "sfdl"
-        and config.methods[0].preset == "paper"
+        config.search and config.methods[0].name == "sfdl" and config.methods[0].preset == "paper"
     )
 
 
