@@ -216,9 +216,3 @@ def one_for_each_set(values: Any, what: str, n_sets: int) -> np.ndarray:
     if array.dtype.kind == "S":
         return np.strings.decode(array, "utf-8", "backslashreplace")
     return array
-
-
-def __getattr__(name: str) -> Any:
-    if name != "as_sets":
-        raise AttributeError(name)
-    return __import__("sfdl_dask.data.inputs", fromlist=[name]).as_sets

@@ -10,6 +10,7 @@ from sklearn.linear_model import orthogonal_mp
 
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.linalg import scatters
+from sfdl_dask.kernels.linalg.axes import principal_axes
 from sfdl_dask.kernels.set_distances import angles, hulls, patches
 from sfdl_dask.kernels.sparse import ksvd
 
@@ -28,7 +29,7 @@ def clips(seed, *counts, width=24):
 @given(seeds, sizes, sizes)
 def test_cosines_are_scipys(seed, n, m):
     sets = clips(seed, n, m, 4)
-    bases = [angles.principal_axes(rows)[0] for rows in sets]
+    bases = [principal_axes(rows)[0] for rows in sets]
     for found, other in zip(angles.squared_cosines(bases[:1], bases[1:])[0], sets[1:], strict=True):
         expected = np.cos(subspace_angles(sets[0].T, other.T)[::-1]) ** 2
         padded = np.pad(expected, (0, len(found) - len(expected)))
@@ -37,7 +38,7 @@ def test_cosines_are_scipys(seed, n, m):
 
 def test_axes_are_the_fewest_that_hold_the_energy():
     rows = np.diag(np.sqrt([0.5, 0.3, 0.15, 0.05, 0]))
-    counts = [len(angles.principal_axes(rows, energy=e)[0]) for e in (0.4, 0.6, 0.9, 1)]
+    counts = [len(principal_axes(rows, energy=e)[0]) for e in (0.4, 0.6, 0.9, 1)]
     assert counts == [1, 2, 3, 4]
     assert len(angles.centred_axes(np.tile(clips(0, 1)[0], (7, 1)))[1]) == 0
 

@@ -6,30 +6,17 @@ from itertools import chain
 import numpy as np
 from scipy.sparse import csr_array
 
-from sfdl_dask.kernels.linalg.subspaces import directions_of_rows
+from sfdl_dask.kernels.linalg.axes import principal_axes
 from sfdl_dask.kernels.ragged import starts_of
 
 Matrices = Sequence[np.ndarray]
 
-_NEGLIGIBLE = 1e-10  # of a unit row's energy: what centring leaves of equal rows is far below
 _AT_ONCE, _ROWS_AT_ONCE = 64, 1024
 
 
 def cross_products(left: Matrices, right: Matrices) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every row of `left` times every row of `right`, and where each side's matrices start."""
     return np.concatenate(left) @ np.concatenate(right).T, starts_of(left), starts_of(right)
-
-
-def principal_axes(
-    rows: np.ndarray, most: int | None = None, energy: float = 1.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """The leading right singular vectors (float32 rows) and the squared singular values.
-
-    They are the fewest that hold the share `energy`, at most `most`, and never beyond the rank.
-    """
-    values, axes = directions_of_rows(rows)
-    needed = (values > _NEGLIGIBLE) & (np.cumsum(values) - values < energy * values.sum())
-    return axes[needed][:most].copy(), values[needed][:most]
 
 
 def centred_axes(rows: np.ndarray, energy: float = 1.0) -> tuple[np.ndarray, ...]:

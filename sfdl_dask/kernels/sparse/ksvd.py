@@ -3,7 +3,7 @@
 import numpy as np
 
 from sfdl_dask.kernels.jit import ordered_kernel
-from sfdl_dask.kernels.set_distances.angles import principal_axes
+from sfdl_dask.kernels.linalg.axes import principal_axes
 from sfdl_dask.kernels.sparse.quadratic import NOISE, pivot, solve_factored
 
 _POWER_STEPS = 3

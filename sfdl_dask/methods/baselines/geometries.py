@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from sfdl_dask.kernels.images import unit_rows
+from sfdl_dask.kernels.linalg.axes import principal_axes
 from sfdl_dask.kernels.linalg.scatters import squared_distances, squared_lengths
 from sfdl_dask.kernels.linalg.subspaces import captured_energy
 from sfdl_dask.kernels.ragged import starts_of
@@ -62,7 +63,7 @@ class Subspaces(Geometry):
     tile_rows = 1024
 
     def summarize(self, rows: np.ndarray) -> Summary:
-        return [angles.principal_axes(rows, self.n_components)[0]]
+        return [principal_axes(rows, self.n_components)[0]]
 
     def compare(self, left: Summaries, right: Summaries) -> np.ndarray:
         squares = angles.squared_cosines(_firsts(left), _firsts(right))
@@ -79,7 +80,7 @@ class MappedSubspaces(Geometry):
     tile_rows = 1024
 
     def mapped(self, summary: Summary) -> Summary:
-        return [angles.principal_axes(_project(summary[0], self.projection))[0]]
+        return [principal_axes(_project(summary[0], self.projection))[0]]
 
     def summarize(self, rows: np.ndarray) -> Summary:
         return self.mapped(Subspaces(self.n_components).summarize(rows))
@@ -229,7 +230,7 @@ class Dictionaries(Partitions):
     def summarize(self, rows: np.ndarray) -> Summary:
         _, *pieces = super().summarize(rows)
         atoms = [learn_atoms(p, self.n_atoms, self.n_nonzero, self.max_iter) for p in pieces]
-        return [angles.principal_axes(np.concatenate(atoms))[0], *pieces]
+        return [principal_axes(np.concatenate(atoms))[0], *pieces]
 
     def similarity(self, left: Summaries, right: Summaries) -> np.ndarray:
         forth, back = (np.nanmin(self.compare(*s), axis=2) for s in ((left, right), (right, left)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.errors import InputError
+from sfdl_dask.kernels.linalg.axes import principal_axes
 from sfdl_dask.kernels.linalg.scatters import discriminants, group_means, pair_scatter
 from sfdl_dask.kernels.set_distances import angles
 from sfdl_dask.methods.base import Fitted
@@ -36,7 +37,7 @@ def join_dictionaries(gallery: Gallery, **settings: Any) -> Fitted:
     labels = np.unique(gallery.labels)
     bases = [[gallery.summaries[i][0] for i in np.flatnonzero(gallery.labels == c)] for c in labels]
     return keep(
-        Gallery([[angles.principal_axes(np.concatenate(b))[0]] for b in bases], labels), **settings
+        Gallery([[principal_axes(np.concatenate(b))[0]] for b in bases], labels), **settings
     )
 
 
@@ -89,7 +90,7 @@ def learn_dcc(
     gallery: Gallery, *, features: Features, geometry: Subspaces, pca_components: int, **solver: Any
 ) -> Fitted:
     bases = [basis for (basis,) in gallery.summaries]
-    axes, _ = angles.principal_axes(np.concatenate(bases), pca_components)
+    axes, _ = principal_axes(np.concatenate(bases), pca_components)
     if not len(axes):
         raise InputError("The features of every training frame are zero.")
     reduced = (angles.pad(bases) @ axes.T).astype(np.float64)

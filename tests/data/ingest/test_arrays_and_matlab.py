@@ -5,7 +5,7 @@ from scipy.io import loadmat, savemat
 
 from sfdl_dask import InputError, ingest
 from sfdl_dask.baselines import MSM, Cosine
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.store.dataset import experiment_of
 
 IMAGES = np.array([pattern(n, (20, 20)) for n in range(6)])

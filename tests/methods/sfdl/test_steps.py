@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sfdl_reference import Reference, affinity, finite_differences, laplacian
 
 from sfdl_dask import SFDL, simulate
-from sfdl_dask.data.sets import as_sets
+from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.kernels.projection import gradient
 from sfdl_dask.kernels.sparse.coding import Effort
 from sfdl_dask.methods.sfdl.paper import solver, steps
