@@ -22,6 +22,7 @@ import xarray
 from sfdl_dask import as_sets, ingest, load_model, open_sets
 from sfdl_dask.methods.persistence import changing
 from sfdl_dask.runtime import commit
+from sfdl_dask.runtime.storage import locate
 
 folder, seed, successes, locks = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
 STORE, MODEL = f"{folder}/store", f"{folder}/model"
@@ -80,6 +81,7 @@ def start(action):
 
 for module in ("zarr", "filelock", "sfdl_dask.methods.sfdl.estimator"):
     import_module(module)  # once, and not in each process
+locate(STORE)  # imports its file system
 xarray.Dataset({"warm": ("n", dask.array.zeros(1))}, {"n": [0]})
 commit.LEASE_SECONDS = 1.0
 fcntl.flock = {"working": fcntl.flock, "refused": no_locks, "ignored": lambda *_: None}[locks]
