@@ -60,7 +60,9 @@ _PAPER: dict[str, Any] = {
 }
 _MODELS: tuple[type[Model], ...] = MarginModel, PaperModel, WhitenedPaperModel
 _DESCRIPTOR, _WHITENING = "rich-texture", 10.0
-_COLLAPSED = 0.25  # W's effective rank, as a share of its rows
+# A sound W also drops the directions that no code uses, but keeps one for each subject, or this
+# share of its rows.
+_COLLAPSED = 0.25
 
 
 @dataclass(repr=False, eq=False)
@@ -171,12 +173,12 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
         own = super()._checked()
         given = [name for name in _EQUATION_7 if getattr(own, name) is not None]
         if own.objective == "paper":
-            return own.set_params(**{n: v for n, v in _EQUATION_7.items() if n not in given})
-        if given := given + ["structured=False"] * (not own.structured):
+            vars(own).update({name: v for name, v in _EQUATION_7.items() if name not in given})
+        elif given := given + ["structured=False"] * (not own.structured):
             raise InputError(
                 f"Only the paper's objective has {', '.join(given)}, and the objective here is "
                 '"margin". Add objective="paper" (on the command line, --set objective=paper), '
-                "start from SFDL.paper() (--preset paper), or leave that out."
+                "or leave out what the margin does not have."
             )
         return own
 
@@ -266,7 +268,7 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         model = super().adopt(fitted, sets).model_
         rank, k, self.warnings_ = model.effective_rank, len(model.projection), ()
-        if rank is not None and rank - 1 < _COLLAPSED * (k - 1):
+        if rank is not None and rank < min(_COLLAPSED * k, len(self.classes_)):
             message = (
                 f"W has collapsed: its {k} rows have an effective rank of {rank:.1f}, so "
                 "accuracy suffers. Raise reconstruction_weight, or lower code_sparsity."

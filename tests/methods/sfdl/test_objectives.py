@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from sfdl_dask import SFDL, InputError, load_model
 from sfdl_dask.baselines import MSM
+from sfdl_dask.methods.registry import build
 
 rng = np.random.default_rng(0)
 LABELS = np.repeat(list("abcd"), 2)
@@ -44,6 +45,16 @@ def test_a_parameter_of_the_other_objective_is_refused_with_the_fix(params):
 def test_the_papers_features_can_take_the_margin():
     model = SFDL.paper(objective="margin", **SMALL).fit(SETS, LABELS)
     assert type(model.model_).__name__ == "MarginModel" and model.whitening == 0
+    assert repr(build("sfdl", "paper", SMALL | {"objective": "margin"})) == repr(model)
+
+
+def test_a_subclass_with_parameters_of_its_own_can_take_the_papers_objective():
+    class Narrow(SFDL):
+        def __init__(self, width=4):
+            super().__init__(2, width, objective="paper")
+            self.width = width
+
+    assert len(Narrow().fit(SETS, LABELS).projection_) == 4
 
 
 @each_model
