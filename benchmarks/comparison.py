@@ -1,8 +1,11 @@
 """Every method on every split of the five accuracy workloads, as a Markdown table.
 
 python benchmarks/comparison.py RESULTS [--methods NAME...] [--workloads NAME...] [--table]
+                                        [--equal] [--folds N]
 
 Finished cells stay in the folder RESULTS, so the same command resumes. `--table` runs nothing.
+With `--equal`, the baselines get the descriptor of our default for the workload (SFDL's on image
+sets, SDA's on stills) in place of pixels. Give that its own folder.
 """
 
 import argparse
@@ -18,20 +21,26 @@ IMAGE_SETS = ("pie", "eth80", "lfw_sets")
 STILL_TO_VIDEO = ("chokepoint", "lfw_s2v")
 NEED_STILLS = ("sda", "cdef", "palo-lda")
 BOTH_PRESETS = ("sfdl", "sda")
+OUR_DESCRIPTORS = dict.fromkeys(IMAGE_SETS, "rich-texture")
+OUR_DESCRIPTORS |= dict.fromkeys(STILL_TO_VIDEO, "mirrored-lpq+mirrored-gabor")
 
 
-def entries(name):
+def entries(name, descriptor=None):
     found = [{"name": name, "label": name}]
+    if descriptor:
+        return [found[0] | {"set": {"descriptor": descriptor}}]
     if name in BOTH_PRESETS:
         found.append({"name": name, "label": f"{name} (paper)", "preset": "paper"})
     return found
 
 
-def run(results, methods, workloads):
+def run(results, methods, workloads, equal, folds):
     for workload in workloads:
         able = [name for name in methods if workload in STILL_TO_VIDEO or name not in NEED_STILLS]
         if able:
-            config = {"method": [entry for name in able for entry in entries(name)]}
+            descriptor = OUR_DESCRIPTORS[workload] if equal else None
+            config = {"method": [entry for name in able for entry in entries(name, descriptor)]}
+            config |= {"folds": range(folds)} if folds else {}
             sweep(config, results, stores=[workload_store(workload)])
 
 
@@ -40,7 +49,7 @@ def cell(row):
         return "–"
     if row["failed"] or row["missing"]:
         return f"{row['failed']} failed, {row['missing']} missing"
-    return f"{100 * row['mean']:.1f} ± {100 * row['std']:.1f}"
+    return f"{100 * row['mean']:.1f}" + (f" ± {100 * row['std']:.1f}" if row["done"] > 1 else "")
 
 
 def print_table(results):
@@ -64,9 +73,11 @@ def main():
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--table", action="store_true")
+    parser.add_argument("--equal", action="store_true")
+    parser.add_argument("--folds", type=int, help="only the first N splits, for a quick look")
     args = parser.parse_args()
     if not args.table:
-        run(args.results, args.methods, args.workloads)
+        run(args.results, args.methods, args.workloads, args.equal, args.folds)
     print_table(args.results)
 
 
