@@ -150,5 +150,13 @@ def print_evaluation(cells: "xr.Dataset", as_json: bool = False) -> None:
     )
     measure = "Accuracy" if cells.role == "test" else "Validation accuracy"
     print(f"{measure}: {mean_and_spread(row)}%{spread}")
+    if sizes := row.get("gallery_sizes"):
+        people = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+        print(f"Each probe is named among a gallery of {people} people.")
+        if faceless := sum(row["probes_without_face"]):
+            probes = int(cells["n_test"].sum())
+            print(
+                f"Counted as wrong: ingest found no face in {faceless:,} of the {probes:,} probes."
+            )
     for departure in row["departures"]:
         print(f"Note: {printable(departure)}")

@@ -30,6 +30,7 @@ class Index:
         self.subjects: list[str] = []
         self.skipped: list[Entry] = []
         self.without_face: Counter[str] = Counter()
+        self.faceless: dict[str, list[str]] = {}
         self.other_people: Counter[str] = Counter()
 
         self._numbers = [old.index["frame_number"]] if old else []
@@ -47,6 +48,11 @@ class Index:
                 self.without_face[clip.name or clip.source] += entry["without_face"]
                 if not entry["numbers"]:
                     self.skipped.append({"path": clip.source, "reason": "no face was found"})
+                    self.faceless[clip.source] = [
+                        clip.name or clip.source,
+                        clip.subject,
+                        clip.scenario,
+                    ]
             self.rows.append(self._row(clip, entry, receipt) if entry["numbers"] else -1)
             self.subjects.append(clip.subject)
 

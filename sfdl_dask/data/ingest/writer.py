@@ -102,6 +102,7 @@ def write_store(
         "sets": len(index.sets) - index.n_old,
         "already_stored": sum(0 <= row < index.n_old for row in index.rows),
         "frames_without_face": dict(index.without_face),
+        "sets_without_face": index.faceless,
         "other_people": dict(index.other_people),
         "ignored": len(found.ignored),
         "first_ignored": list(map(as_name, found.ignored[:100])),

@@ -58,6 +58,16 @@ class Store:
         labels = index["set"], index["subject"], index["scenario"], index["digest"]
         return Sets(*labels, sources, self.record["recipe"])
 
+    @property
+    def faceless(self) -> list[list[str]]:
+        """The name, subject and scenario of each set that is left out because it shows no face."""
+        ingests, skipped = (
+            self.record["ingests"],
+            {entry["path"] for entry in self.record["skipped"]},
+        )
+        known = {path: own for i in ingests for path, own in i.get("sets_without_face", {}).items()}
+        return [own for path, own in known.items() if path in skipped]
+
     @cached_property
     def experiment(self) -> Experiment:
         return Experiment.of(self.record, self.index)

@@ -90,6 +90,7 @@ def open_sets(location: Location) -> xr.Dataset:
         variables[f"frame{suffix}"] = (f"frame{suffix}", np.arange(len(numbers)))
     variables |= {"set_start": ("set", starts), "set_array": ("set", homes.astype(str))}
     attributes = {name: store.record[name] for name in ("recipe", "skipped")}
+    attributes["faceless"] = store.faceless
     attributes |= store.experiment.attributes() | {"store": without_secrets(store.url)}
     return SetsDataset(variables, attrs=attributes)
 

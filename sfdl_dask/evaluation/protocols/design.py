@@ -19,6 +19,7 @@ from sfdl_dask.data.store.contents import open_store
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.evaluation.points import changed_parameters
 from sfdl_dask.evaluation.protocols import pair_lists, splits
+from sfdl_dask.evaluation.protocols.faceless import with_faceless
 from sfdl_dask.evaluation.protocols.pairs import Pairs
 from sfdl_dask.evaluation.protocols.splits import MOST_FOLDS, Material
 from sfdl_dask.evaluation.protocols.subsets import generator
@@ -78,7 +79,7 @@ class Design:
         train_subjects: Location | Sequence[str] | None = None,
     ) -> "Design":
         """`data` is a store's path, a Dataset, or a list of arrays with `labels`."""
-        sets, experiment, url = _open(data)
+        sets, experiment, url, faceless = _open(data)
         name = PurePosixPath(url).name.removesuffix(".zarr") or "sets"
         url = url if isinstance(data, str | os.PathLike) and labels is scenario is None else ""
         sets = as_sets(sets, labels, scenario)
@@ -133,6 +134,7 @@ class Design:
             trials = PROTOCOLS[protocol](given)
         else:
             trials = splits.from_splitter(given, splitter, groups, seed)
+        trials = with_faceless(trials, sets, faceless if labels is scenario is None else ())
         protocol = f"{train_sets} per person" if train_sets else protocol
         return cls(sets, name, url, experiment, protocol, seed, trials, given.departures)
 
@@ -230,15 +232,17 @@ def _paper_parameters(experiment: Experiment, protocol: str | None, name: str) -
     return ((published.parameters if published else {}) | experiment.paper).get(name, {})
 
 
-def _open(data: Any) -> tuple[Any, Experiment, str]:
+def _open(data: Any) -> tuple[Any, Experiment, str, list[list[str]]]:
     if isinstance(data, str | os.PathLike):
         store = open_store(data)
-        return store.sets, store.experiment, without_secrets(store.url)
+        return store.sets, store.experiment, without_secrets(store.url), store.faceless
     if hasattr(data, "data_vars"):
         from sfdl_dask.data.store.dataset import experiment_of
 
-        return data, experiment_of(data), data.attrs.get("store", "")
-    return data, Experiment(), ""
+        chosen = set(np.ravel(data.get("subject", ())).tolist())  # it may be a part of its store
+        faceless = [entry for entry in data.attrs.get("faceless", ()) if entry[1] in chosen]
+        return data, experiment_of(data), data.attrs.get("store", ""), faceless
+    return data, Experiment(), "", []
 
 
 def _own_protocol(sets: Sets, experiment: Experiment) -> str:

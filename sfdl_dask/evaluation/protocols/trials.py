@@ -1,7 +1,7 @@
 """A trial is one fold of a protocol: the sets to train on, and the test of the fitted model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -38,6 +38,8 @@ class Trial:
     """A fit sees `train` and nothing else. Subclasses add what the test needs as fields."""
 
     train: Sets
+    # The name, subject and scenario of each probe in which ingest found no face.
+    faceless: tuple[tuple[str, ...], ...] = field(default=(), kw_only=True)
 
     task: ClassVar[str]
     needs: ClassVar[tuple[Any, ...]]  # a method must have one of these interfaces
@@ -60,12 +62,13 @@ class Trial:
     @cached_property
     def key(self) -> str:
         """A hash of all that the outcome depends on, the model apart."""
-        values = (getattr(self, field.name) for field in fields(self))
+        names = (own.name for own in fields(self) if own.name != "faceless" or self.faceless)
+        values = (getattr(self, name) for name in names)
         return digest(self.task, [(v.key, v.names) if isinstance(v, Sets) else v for v in values])
 
     def with_each(self, change: Callable[[Sets], Sets]) -> Self:
         """The trial with `change` applied to all its sets."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
         return replace(self, **{k: change(v) for k, v in values.items() if isinstance(v, Sets)})
 
 

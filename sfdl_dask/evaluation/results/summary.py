@@ -97,6 +97,11 @@ def _row(cells: dict[str, np.ndarray], metrics: list[str], kinds: list[str]) -> 
             curves = [cmc(fold, n_ranks) for fold in ranks if (fold > 0).any()]
             return np.mean(curves, axis=0).tolist()
 
+        candidates = cells["n_candidates"][done]
+        row["gallery_sizes"] = candidates.astype(int).tolist()
+        row["probes_without_face"] = (
+            (cells["rank"][done] > candidates[:, None]).sum(axis=1).tolist()
+        )
         row["cmc"] = mean_cmc(cells["rank"])
         for kind in row["by_scenario"]:
             ranks = np.where(cells["scenario"] == kind, cells["rank"], np.nan)

@@ -17,6 +17,7 @@ from distributed import KilledWorker
 from distributed.client import ClosedClientError
 
 from sfdl_dask.errors import InputError, Interrupted
+from sfdl_dask.evaluation.protocols.faceless import counting
 from sfdl_dask.evaluation.protocols.trials import Trial
 from sfdl_dask.methods.features.memo import Memo, remembering
 from sfdl_dask.methods.stages import Loop, Stage
@@ -137,6 +138,7 @@ def _measured(name: str, key: str, call: Callable[..., Any], *args: Any) -> tupl
 def _test(method: Any, trial: Trial, fit: Timed) -> dict[str, Any]:
     model, stages = copy.copy(method).adopt(fit.value, trial.train), list(fit.usage.values())
     outcome, own = _measured("test", uuid4().hex, trial.test, model)
+    outcome = counting(trial.faceless, outcome)
     return {
         "train_seconds": sum(stage["seconds"] for stage in stages) + outcome.calibration_seconds,
         "test_seconds": own["seconds"] - outcome.calibration_seconds,
