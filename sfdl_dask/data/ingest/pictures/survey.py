@@ -8,11 +8,12 @@ import numpy as np
 
 from sfdl_dask.data.ingest.clips import Unreadable
 from sfdl_dask.data.ingest.pictures import containers
-from sfdl_dask.data.ingest.pictures.clocks import steadied
+from sfdl_dask.data.ingest.pictures.clocks import Clock, steadied
 from sfdl_dask.errors import require
 
 _DECLARE_THEIR_LENGTH = ("mov", "avi", "matroska", "asf", "flv", "mxf")
-_FRAMING = 128  # bytes: Matroska and AVI have fewer between packets, unless damage was skipped
+_SKIP_DAMAGE = ("matroska", "avi", "flv", "nut")  # FFmpeg passes over it without a sign
+_FRAMING = 128  # bytes: these have fewer between packets, unless something was skipped
 _TRAILER, _INDEX = 4096, 100  # bytes that may follow the packets: in all, and for each
 _NEAR = 3  # frames by which reordering and parsing may displace a sign of damage
 
@@ -63,12 +64,16 @@ class _Packets:
     furthest: float = 0  # byte
 
     def read(self, container: Any, stream: Any) -> None:
-        position, reached = 0, math.inf
+        position, reached, tick = 0, math.inf, 0
+        per_tick = 8 * (container.format.name == "avi")  # a dropped frame leaves an empty chunk
         for packet in containers.packets(container):
             ordinal = len(self.stamps)
             if packet is None:
                 self.flagged.add(ordinal)
                 continue
+            if packet.stream.index == stream.index:
+                reached += per_tick * ((packet.dts or 0) - tick)
+                tick = packet.dts or 0
             if packet.pos not in (None, position):  # laced packets share a position
                 if packet.pos > reached + _FRAMING:
                     self.after_a_skip.add(ordinal)
@@ -99,6 +104,30 @@ def _is_torn(path: str, stream: Any) -> bool:
     return is_video and not padded and stream.codec_context.name == "hevc"
 
 
+def _damage(found: _Packets, kind: str, clock: Clock, is_short: bool) -> tuple[set[int], int]:
+    """The packets at which damage starts, and about how many frames have vanished near them."""
+    count, keys = len(found.stamps), found.keys
+    holes = (np.rint(np.diff(clock.times) / clock.period) - 1).clip(0)
+
+    def near(ordinal: int) -> range:
+        number = clock.numbers[min(ordinal, count - 1)]
+        return range(max(number - _NEAR, 0), min(number + _NEAR, count - 1))
+
+    flagged, skips = found.flagged, found.after_a_skip
+    if kind == "mpegts":
+        # The sign comes a packet early. Before a key frame, it also marks two joined recordings.
+        flagged = {
+            min(i + 1, count - 1) for i in flagged if i + 2 not in keys or holes[near(i)].any()
+        }
+    if kind not in _SKIP_DAMAGE or len(skips) > count / 4:  # then they are padding
+        skips = set()
+    # AVI counts its frames and has no time stamps, so what it loses is missing at the end.
+    skips = {i for i in skips if (is_short if kind == "avi" else holes[near(i)].any())}
+    missing = holes[list({number for i in flagged | skips for number in near(i)})].sum()
+    starts_late = bool(keys) and 0 not in keys
+    return flagged | (skips - keys.keys()) | ({0} if starts_late else set()), int(missing)
+
+
 def survey(path: str) -> Survey:
     found = _Packets()
     with containers.opened(path) as (container, stream):
@@ -109,38 +138,32 @@ def survey(path: str) -> Survey:
         declared = (container.duration or 0) / 1e6 if kind in _DECLARE_THEIR_LENGTH else 0
         if kind == "avi":  # FFmpeg shortens a cut AVI's duration to fit
             declared = float(stream.frames * stream.time_base)
-        torn = kind == "mpegts" and _is_torn(path, stream)
+        indexed, torn = stream.frames, kind == "mpegts" and _is_torn(path, stream)
     if not (count := len(found.stamps)):
         raise Unreadable(path, "it holds no frames")
     is_key = np.isin(range(count), list(found.keys))
-    times, numbers, period = steadied(np.array(found.stamps), is_key, period, bool(may_jump))
+    times, numbers, period = clock = steadied(
+        np.array(found.stamps), is_key, period, bool(may_jump)
+    )
     starts = [KeyFrame(int(numbers[i]), i, *at) for i, at in found.keys.items() if 0 < i < count]
     keys = [KeyFrame(), *(key for key in starts if key.position and key.number)]
 
-    gaps = np.diff(times)
-    holes = (np.rint(gaps / period) - 1).clip(0)
-
-    def near(ordinal: int) -> range:
-        number = numbers[min(ordinal, count - 1)]
-        return range(max(number - _NEAR, 0), min(number + _NEAR, count - 1))
-
     whole = containers.has_all_its_bytes(path)
-    skips = found.after_a_skip if kind in ("matroska", "avi") else ()
-    slack = period / 2 if whole and skips and kind == "avi" else 2 * gaps.max(initial=period) + 0.05
-    short = bool(found.end < declared - slack)
-    signs = found.flagged | {i for i in skips if (short and whole) or holes[near(i)].any()}
-    missing = holes[list({number for i in signs for number in near(i)})].sum()
-    missing += short * round((declared - found.end) / period)
-    # Where two recordings were joined, the container sees a break. There the decoder judges.
-    broken = {i for i in signs if not is_key[i : i + _NEAR].any()}
-    broken.update([0] * bool(starts and not is_key[0]), [count - 1] * torn)
-
+    exact = whole and kind == "avi" and found.after_a_skip
+    slack = period / 2 if exact else 2 * np.diff(times).max(initial=period) + 0.05
     duration, unread = float(times[-1] + period), size - found.furthest
-    cut = not whole and (short or (declared > 0 and count - 1 in found.flagged))
+    is_short = bool(max(found.end, duration) < declared - slack)
+    broken, missing = _damage(found, kind, clock, is_short)
+    broken.update([count - 1] * torn)
+    missing += is_short * round((declared - found.end) / period)
+
+    is_cut = not whole and (is_short or (declared > 0 and count - 1 in found.flagged))
+    trailer = max(size / 3, _TRAILER + _INDEX * max(count, indexed))
     ending = ""
-    if cut or torn:
+    if is_cut:
         ending = f"it is cut short, at {found.end:.1f} of {declared:.1f} seconds"
-        ending = ending if cut else f"it is cut short, after {duration:.1f} seconds"
-    elif found.furthest and unread > max(size / 3, _TRAILER + _INDEX * count):
+    elif torn:
+        ending = f"it is cut short, after {duration:.1f} seconds"
+    elif found.furthest and unread > trailer:
         ending = f"its last {unread:,} bytes, after {duration:.1f} seconds, cannot be read"
-    return Survey(path, times, duration, keys, frozenset(broken), int(missing), ending, cut)
+    return Survey(path, times, duration, keys, frozenset(broken), missing, ending, is_cut)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from media import ENCODERS, contents, difference, pattern
+from media import ENCODERS, contents, difference, pattern, write_video
 
 from sfdl_dask import InputError, ingest
 from sfdl_dask.data.ingest.pictures.clocks import steadied
@@ -91,6 +91,18 @@ def test_a_second_file_within_one_is_read_or_reported(tmp_path, container, frame
     assert frames == 40 or "after 2.0 seconds, cannot be read" in found.skipped[0]["reason"]
 
 
+@pytest.mark.parametrize("step", [-1900, 3_600_000])
+def test_a_clock_that_is_set_while_matroska_records_loses_nothing(tmp_path, step):
+    content = encoded(FRAMES, "matroska", bf="0")
+    with av.open(io.BytesIO(content)) as old, av.open(tmp_path / "a.mkv", "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for n, packet in enumerate(packet for packet in old.demux() if packet.size):
+            packet.stream, packet.dts, packet.pts = stream, n - 40, 100 * n + step * (n >= 20)
+            new.mux(packet)
+    found = prepared(tmp_path / "a.mkv", (tmp_path / "a.mkv").read_bytes())
+    assert worst(found.frames, FRAMES) < 3 and not found.skipped
+
+
 @given(st.lists(st.tuples(st.integers(3, 30), st.integers(-9000, 9000)), min_size=1, max_size=4))
 def test_no_clock_makes_frames_share_a_time(parts):
     stamps = np.concatenate([start + np.arange(frames) for frames, start in parts]) / 10
@@ -98,6 +110,23 @@ def test_no_clock_makes_frames_share_a_time(parts):
     times, numbers, _ = steadied(stamps, keys, 0.1, may_jump=True)
     assert numbers.tolist() == list(range(len(stamps)))
     assert np.diff(times).min() > 0.099 and np.diff(times).max() <= 10
+
+
+def test_an_avi_with_dropped_frames_is_not_damaged(tmp_path):
+    times = [n / 10 + 30 * (n > 15) for n in range(40)]
+    path = write_video(tmp_path / "a.avi", FRAMES, times=times, codec="mpeg4")
+    found = prepared(path, path.read_bytes())
+    assert (len(found.frames), found.skipped) == (40, [])
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+@pytest.mark.parametrize("part", [0, 1])
+def test_a_packet_lost_just_after_a_key_frame_spoils_no_stored_frame(tmp_path, codec, part):
+    content = encoded(FRAMES, "mpegts", codec)
+    lost = places(content)[21][0] + 188 * part
+    found = prepared(tmp_path / "a.ts", content[:lost] + content[lost + 188 :])
+    assert len(found.frames) >= 30 and found.skipped
+    assert max(min(difference(frame, one) for one in FRAMES) for frame in found.frames) < 3
 
 
 def places(content):
