@@ -12,6 +12,7 @@ from sfdl_dask.errors import InputError
 
 # Joiners inside a name are kept: Persian and Indic names are spelt with them.
 _UNSEEN = re.compile("[\0\u00ad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_PLAIN = re.compile(r"[\w/-]*", re.ASCII)  # most labels, which need no more than this look
 _SPACES = re.compile(r"[^\S\r\n]+")
 _PRINTED_FLOAT = re.compile(r"-?\d\.\d{6,}e[-+]\d{2,3}")  # by numpy.savetxt or MATLAB's -ascii
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
@@ -24,6 +25,8 @@ def is_gap(value: object) -> bool:
 
 def name_of(label: Any) -> str:
     """A number without a needless '.0', or text with plain spaces and one form of each accent."""
+    if type(label) is str and _PLAIN.fullmatch(label):
+        return label
     if isinstance(label, float | np.floating):
         return str(int(label) if label.is_integer() else float(label))
     text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)

@@ -99,8 +99,10 @@ def subject_column(
     """
     if "subject" in columns:
         return "subject"
-    names = [name for name, values in columns.items() if not _are_row_marks(values)] or [
-        name for name in columns if _SURE.search(snake_case(name)) and not _are_files(columns[name])
+    names = [
+        name
+        for name, values in columns.items()
+        if not (_are_files if _SURE.search(snake_case(name)) else _are_row_marks)(values)
     ]
     if names and all(columns[name] == columns[names[0]] for name in names):
         return names[0]
@@ -128,8 +130,10 @@ def subjects_in(
     return given_names(columns[subject_column(columns, file.path, "")]) if columns else []
 
 
-def subject_heading(rows: list[Row], path: Path, chosen: str | None, option: str = "") -> str:
-    """The column of subjects in a table: the `chosen` one, or else the one that can be told."""
+def subject_heading(
+    rows: list[Row], path: Path, chosen: str | None, option: str = "", known: Collection[str] = ()
+) -> str:
+    """A table's column of subjects, unless one is `chosen`. The `known` mean something else."""
     headings = [name for name in rows[0].fields if name]
     if chosen is not None:
         if heading(chosen) not in headings:
@@ -141,7 +145,16 @@ def subject_heading(rows: list[Row], path: Path, chosen: str | None, option: str
             f"{path} has no column 'subject', only {', '.join(headings)}. If one of those gives "
             f"the subjects, choose it with --labels {option}NAME."
         )
-    return subject_column(columns, path, option, [h for h in headings if h not in columns])
+    others = [h for h in headings if h not in columns]
+    name = subject_column(columns, path, option, others)
+    if _VAGUE.fullmatch(name) and len(set(columns[name])) == len(rows):
+        for other in set(others) - set(known):
+            if 1 < len({row.fields[other] for row in rows}) < len(rows):
+                raise InputError(
+                    f"{path}: every row has another {name}, while rows share their {other}. "
+                    f"Choose the subjects with --labels {option}{name} or --labels {option}{other}."
+                )
+    return name
 
 
 def _plain_list(rows: list[list[str]], path: Path) -> list[str]:
@@ -199,7 +212,7 @@ def read_labels(labels: Any) -> Any:
     if not isinstance(labels, str | os.PathLike):
         return labels
     path, name = expanded(labels), None
-    if not path.exists():
+    if path.is_dir() or not path.exists():
         place, _, name = os.fspath(labels).rpartition(":")
         if not (place and (path := expanded(place)).exists()):
             return os.fspath(labels)

@@ -203,6 +203,8 @@ def test_row_numbers_and_file_names_are_not_labels(tmp_path, text):
         ("id\n0\n1\n2\n", "not people.*--labels .*list.csv:NAME"),
         ("id,who\n0,7\n1,7\n2,9\n", "also who.*--labels .*list.csv:NAME"),
         ("person,class\n7,a\n7,b\n9,a\n", r"person \(7, 7, ...\), class \(a, b, ...\)"),
+        ("name,who\nsmile,7\nwink,7\nsad,9\n", "csv:name or --labels .*csv:who"),
+        ("person_id,label\n1,real\n2,real\n3,fake\n", "several columns"),
         ("a.jpg\nb.jpg\n", "lists files"),
     ],
 )

@@ -155,7 +155,7 @@ def read_manifest(path: Path, column: Any = None, beside: Sequence[Path] = ()) -
             f"starts with {text[:60]!r}."
         )
     _check_decimals(rows)
-    column, names = subject_heading(rows, path, column), Roll()
+    column, names = subject_heading(rows, path, column, known=_COLUMNS), Roll()
     sets: dict[tuple[str, str], list[_Entry]] = defaultdict(list)
     seen: dict[tuple[Path, Box | None], str] = {}
     for row in rows:
