@@ -5,16 +5,15 @@
 Each draw trains on 40 people in sets of 4 pictures. A cell shows the share of strangers who were
 accepted and, after the slash, the share of known people who were accepted under the right name.
 
-LFW's albums hold 20 photos at most, so its 64 frames are simulated: 8 photos, each set in motion.
-"clip" is 64 frames of one photo. Probes and training people are the odd-numbered ones, since the
-thresholds were designed on the even-numbered ones, which `--design` takes instead.
+LFW's albums hold 20 photos at most, so its sets of 64 are 8 photos, each 8 times over. PIE's are 64
+different frames. On LFW, probes and training people are the odd-numbered ones, since the thresholds
+were designed on the even-numbered ones, which `--design` takes instead.
 """
 
 import argparse
-import runpy
 from collections import defaultdict
 from copy import copy
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from common import SHARED
@@ -23,26 +22,14 @@ from sfdl_dask import SDA, SFDL, as_sets, identify, verify
 from sfdl_dask.decisions.calibration import set_thresholds
 from sfdl_dask.methods.features.memo import Memo, remembering
 
-WORKLOADS = runpy.run_path(str(SHARED / "workloads.py"))
 METHODS = {
     "sfdl": SFDL,
     "sda": SDA,
     "sfdl-sface": partial(SFDL, descriptor="sface"),
     "sda-sface": partial(SDA, descriptor="sface"),
 }
-LENGTHS = (1, 4, 16, 64, "clip")
-SIDES = [
-    (1, 1),
-    (4, 1),
-    (16, 1),
-    (64, 1),
-    ("clip", 1),
-    (4, 4),
-    (1, 16),
-    (16, 4),
-    (16, 16),
-    (64, 64),
-]
+LENGTHS = (1, 4, 16, 64)
+SIDES = [(1, 1), (4, 1), (16, 1), (64, 1), (4, 4), (1, 16), (16, 4), (16, 16), (64, 64)]
 GALLERIES = (1, 10, 40, 200, 1000)
 PROBES = 60  # people of each kind, known and strange
 
@@ -53,23 +40,16 @@ class Albums:
     def __init__(self, albums, rng):
         self.albums = [album[rng.permutation(len(album))] for album in albums]
         self.sizes = np.array([len(album) for album in albums])
-        self.simulated = self.sizes.max() < 64
-        self.one = cache(self._one)
 
     def pictures(self, length):
-        return 1 if length == "clip" else 8 if length == 64 and self.simulated else length
+        return 8 if length > self.sizes.max() else length
 
     def having(self, people, *lengths):
         return people[self.sizes[people] >= sum(map(self.pictures, lengths))]
 
-    def _one(self, person, length, last):
-        count = self.pictures(length)
-        frames = self.albums[person][-count:] if last else self.albums[person][:count]
-        if count == length:
-            return frames
-        rng, shape = np.random.default_rng([person, last]), frames.shape[1:]
-        moving = (WORKLOADS["clip"](f, 64 // count, rng, shape, 0.3, 0.4) for f in frames)
-        return np.concatenate(list(moving))
+    def one(self, person, length, last):
+        album, count = self.albums[person], self.pictures(length)
+        return (album[-count:] if last else album[:count]).repeat(length // count, axis=0)
 
     def sets(self, people, length, last):
         return as_sets([self.one(person, length, last) for person in people], people)
@@ -173,7 +153,8 @@ def main():
         with np.load(SHARED / "data/lfw_photos.npz") as lfw:
             pictures = np.split(lfw["photos"], np.cumsum(np.bincount(lfw["person"]))[:-1])
     else:
-        pictures = np.split(WORKLOADS["load"]("pie")["frames"], 67)
+        with np.load(SHARED / "data/pie.npz") as pie:
+            pictures = np.split(pie["frames"], 67)
     for name in options.methods:
         table = defaultdict(partial(np.zeros, 5, int))
         for seed in range(options.draws):
