@@ -30,17 +30,15 @@ _FEW_PEOPLE = 10  # who cannot justify a threshold below the stock one
 
 
 def check_rates(
-    estimator: Any, sets: Sets, *, far: float | None = None, pair_far: float | None = None
+    sets: Sets, *, far: float | None = None, pair_far: float | None = None, stock: bool = False
 ) -> None:
     """Refuse, before any fit, rates that these people are too few to measure.
 
     The lowest rate for `far` is never too low for `pair_far`, so the advice serves for both.
+    `stock` says that a network's published threshold can stand in for them.
     """
-    if far is None and pair_far is None:
-        return
     counts = np.unique(sets.labelled().subjects, return_counts=True)[1]
     people, pairs = len(counts), (int(counts.sum()) ** 2 - int(counts @ counts)) // 2
-    stock = _has_stock_threshold(estimator, sets)
     for rate, cases in ((far, people), (pair_far, max(people, pairs // 3))):
         if rate is None:
             continue
@@ -53,8 +51,9 @@ def check_rates(
         check_rate(rate, lowest, f"{people:,} people")
 
 
-def _has_stock_threshold(estimator: Any, sets: Sets) -> bool:
-    if not isinstance(estimator, MetricMethod):
+def falls_back_on_stock(estimator: Any, sets: Sets) -> bool:
+    """Whether, with few people to train on, its scores will have a published threshold."""
+    if not isinstance(estimator, MetricMethod) or estimator.plan(sets).name != "metric":
         return False
     features = features_of(estimator, sets)
     only = features.embedders.get(features.descriptor)
@@ -70,7 +69,7 @@ def set_thresholds(
     seed: int = 0,
 ) -> None:
     """Calibrate `identify`, `verify` or both, with the same copies, on its training sets."""
-    check_rates(model, sets, far=far, pair_far=pair_far)
+    check_rates(sets, far=far, pair_far=pair_far, stock=falls_back_on_stock(model, sets))
     if stock_threshold(model) is not None:  # it learned nothing from them
         _measure(model, [(model, sets)], sets, far, pair_far)
     else:
@@ -182,7 +181,6 @@ def calibrate_open_set(
         Decides which people are left out together.
     """
     given = as_sets(sets, labels, scenario).labelled()
-    check_rates(model, given, far=far)
     if not np.array_equal(np.unique(given.subjects), model.classes_):
         raise InputError("These sets do not show the model's subjects. Give its training sets.")
     set_thresholds(model, given, far=far, seed=seed)
@@ -205,7 +203,7 @@ def calibrate_on_strangers(
         The share of strangers' sets that may get a name, with or without a gallery.
     """
     given, known = as_sets(sets, labels, scenario), model.classes_.tolist()
-    check_rates(model, given, far=far)
+    check_rates(given, far=far, stock=stock_threshold(model) is not None)
     if both := set(spelt_as(given.subjects.tolist(), known)).intersection(known):
         raise InputError(f"{min(both)} is no stranger: the model knows that subject.")
     _measure(model, [(model, given)], given, far, None)

@@ -1,6 +1,6 @@
 """What the frames themselves show: how many differ, and whether calibration saw their like."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
@@ -16,7 +16,7 @@ LONGEST = 64  # frames; more change no threshold
 _SIDE, _REGIONS = 32, 8
 _MOST_SETS, _MOST_FRAMES, _FRAMES_FOR_A_TASK = 400, 3000, 4096
 _STEP = 0.05  # conditions are kept on a lattice, so that they are nobody's own
-_LEAST_REACH, _MOST_AGREEMENT, _FEW_PEOPLE = 0.3, 0.2, 10
+_LEAST_REACH, _MOST_AGREEMENT, _FEW_PEOPLE = 0.3, 0.17, 10
 _ADVICE = "Calibrate on footage like it, or use a face network."
 
 
@@ -70,17 +70,25 @@ def survey(sets: Sets, *, sees_the_room: bool) -> Footage:
 
     conditions = np.concatenate([one.conditions for one in looks])
     owners, people = np.repeat(sets.subjects, sets.sizes), len(np.unique(sets.subjects))
-    apart = np.where(owners[:, None] != owners, cdist(conditions, conditions), np.inf).min(axis=1)
+    usual = np.concatenate([_usual(one.conditions) for one in looks])
+    others = owners[:, None] != owners[usual]
+    apart = np.where(others, cdist(conditions, conditions[usual]), np.inf).min(axis=1)
     # One person who was filmed otherwise than the rest must not vouch for all that lies between.
     reach = np.quantile(apart, 1 - max(0.005, 1.5 / people)) if people >= _FEW_PEOPLE else 0
     outline = unit_rows(outlines.mean(axis=0, keepdims=True))[0]
     return Footage(
         spacing=spacing,
-        conditions=_STEP * np.unique(np.rint(conditions / _STEP), axis=0),
+        conditions=_STEP * np.unique(np.rint(conditions[usual] / _STEP), axis=0),
         reach=max(_LEAST_REACH, float(reach)),
         outline=outline,
-        least=min(_MOST_AGREEMENT, float(np.quantile(outlines @ outline, 0.01))),
+        least=min(_MOST_AGREEMENT, float(np.median(outlines @ outline)) / 3),
     )
+
+
+def _usual(conditions: Any) -> np.ndarray:
+    """A mask without the fifth of a set's frames that are least like the rest."""
+    apart = np.linalg.norm(conditions - np.median(conditions, axis=0), axis=1)
+    return np.asarray(apart <= np.quantile(apart, 0.8, method="higher"))
 
 
 def appraise(footage: Footage, sets: Sets) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,9 @@ def test_noise_and_a_sign_get_no_decision_and_faces_do(tmp_path, sfdl):
     assert (answer["same"], answer["threshold"]) == (None, None) and answer["reason"]
     ran = sfdl("verify", tmp_path / "model", *files)
     assert ran.status == 0 and "no decision" in ran.out and answer["reason"] in ran.err
-    assert found[0].reason in sfdl("identify", tmp_path / "model", files[0]).err
+    (row,) = json.loads(sfdl("identify", tmp_path / "model", files[0], "--json").out)
+    assert row["accepted"] is None
+    assert row["reason"] in sfdl("identify", tmp_path / "model", files[0]).err
 
 
 def takes(shared, folder, network, frames):

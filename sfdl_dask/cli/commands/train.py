@@ -44,7 +44,7 @@ def train(
 ) -> None:
     """Train a model on a store, or on the training sets of one fold."""
     from sfdl_dask.data.store.contents import open_store
-    from sfdl_dask.decisions.calibration import check_rates, set_thresholds
+    from sfdl_dask.decisions.calibration import check_rates, falls_back_on_stock, set_thresholds
     from sfdl_dask.decisions.pair_lists import check_pairs
     from sfdl_dask.decisions.verify import check_scores_pairs
     from sfdl_dask.evaluation.protocols.design import Design, estimator_for
@@ -85,7 +85,7 @@ def train(
     if pair_far is None and supports(estimator, ScoresPairs):
         pair_far = far
     if not isinstance(trial, Verification):
-        check_rates(estimator, sets, far=far, pair_far=pair_far)
+        check_rates(sets, far=far, pair_far=pair_far, stock=falls_back_on_stock(estimator, sets))
     elif pair_far is not None:
         check_pairs(int((~trial.calibration.same).sum()), pair_far)
 

@@ -77,6 +77,6 @@ def open_set(trial: Trial, far: float, rng: np.random.Generator) -> OpenSet:
     train, gallery = trial.train.take(~np.isin(trial.train.subjects, strangers)), None
     if isinstance(trial, Matching):
         gallery = trial.gallery.take(~np.isin(trial.gallery.subjects, strangers))
-    check_rates(None, train, far=far)
+    check_rates(train, far=far)
     faceless = tuple(entry for entry in trial.faceless if entry[1] not in strangers.astype(str))
     return OpenSet(train, gallery, trial.probes, far, faceless=faceless)
