@@ -279,7 +279,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """`json.dumps`'s `default`, for NumPy values and dataclasses."""
+    """`json.dumps`'s `default`, for NumPy values, paths and dataclasses."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if is_dataclass(value) and not isinstance(value, type):

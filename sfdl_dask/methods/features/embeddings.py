@@ -4,17 +4,23 @@ A process remembers them by each frame's content. Those of a store are cached as
 for each whole set, with NaN for the frames that nobody has asked for yet.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
 from threading import Lock
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from sfdl_dask.data.networks.alignment import aligned_crop
-from sfdl_dask.data.networks.files import Network, split_options
+from sfdl_dask.data.networks.files import Network, find_network, split_options
+from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable, networks_folder
 from sfdl_dask.data.networks.running import CROP_SIDE, embed, resized
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.store.parts import StoredSet
@@ -22,6 +28,9 @@ from sfdl_dask.data.views import whole_of
 from sfdl_dask.methods.features.cache import Cache, cache_setting
 from sfdl_dask.runtime.storage import array_digest, digest
 
+log = logging.getLogger(__name__)
+
+YUNET = Network("yunet", PUBLISHED["yunet"].digest)
 SECONDS_A_FRAME = 0.012
 _VERSION = 2  # raise it when the arithmetic changes
 _MOST_REMEMBERED, _AT_ONCE = 100_000, 48
@@ -31,9 +40,36 @@ _locks: "WeakValueDictionary[str, Lock]" = WeakValueDictionary()
 _bookkeeping = Lock()
 
 
-def is_aligned(shape: tuple[int, ...], recipe: dict) -> bool:
+def _is_aligned(shape: tuple[int, ...], recipe: dict[str, Any]) -> bool:
     """Whether frames of this shape, with any channels, are the crops that networks expect."""
     return shape[:2] == (CROP_SIDE, CROP_SIDE) or (len(shape) == 3 and bool(recipe.get("network")))
+
+
+def network_for(name: str, recipe: dict[str, Any]) -> Network:
+    """The network that a store was made with is known by its digest, wherever its file is now."""
+    if name == recipe.get("network") and recipe.get("network_digest"):
+        return Network(name, recipe["network_digest"])
+    return find_network(name)
+
+
+def has_unaligned(sets: Sets) -> bool:
+    return not sets.recipe.get("network") and not all(_is_aligned(s, {}) for s in sets.frame_shapes)
+
+
+def can_align(sets: Sets) -> bool:
+    """Whether YuNet can be had. It is not sought until there are crops that need it."""
+    return not has_unaligned(sets) or _has_yunet(networks_folder())
+
+
+@lru_cache
+def _has_yunet(_folder: Path | None) -> bool:
+    """A hub that hangs is waited for once, and all the fits of a run take one route."""
+    try:
+        find_network("yunet")
+    except NetworkUnavailable as error:
+        log.warning("Crops are resized for the network, but not aligned. %s", error)
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -45,18 +81,13 @@ class Embedder:
     size: tuple[int, ...] | None
     setting: str = field(default_factory=cache_setting)  # read where the tasks are planned
 
-    def describe(self, frames: np.ndarray, recipe: dict) -> np.ndarray:
+    def describe(self, frames: np.ndarray, recipe: dict[str, Any]) -> np.ndarray:
         """The network's own output for each frame."""
         route = self._key(recipe)
         keys = [(route, array_digest(frame)) for frame in frames]
         rows = {key: _remembered.get(key) for key in keys}
-        new = [
-            *{
-                key: frame for key, frame in zip(keys, frames, strict=True) if rows[key] is None
-            }.items()
-        ]
-        for first in range(0, len(new), _AT_ONCE):
-            crops = {key: self._crop(frame, recipe) for key, frame in new[first : first + _AT_ONCE]}
+        new = {key: frame for key, frame in zip(keys, frames, strict=True) if rows[key] is None}
+        while crops := {key: self._crop(new.pop(key), recipe) for key in [*islice(new, _AT_ONCE)]}:
             found = dict(zip(crops, embed(self.network, [*crops.values()]), strict=True))
             rows |= found
             _remembered.update(found)
@@ -86,35 +117,37 @@ class Embedder:
         return [found[i] for i in range(len(sets))]
 
     def _cached(
-        self, cache: Cache, whole: StoredSet, chosen: np.ndarray, recipe: dict, wait: bool
+        self, cache: Cache, whole: StoredSet, chosen: np.ndarray, recipe: dict[str, Any], wait: bool
     ) -> np.ndarray | None:
-        if not len(_lacking(rows := cache.get(whole.digest), chosen)):
-            return None if rows is None else rows[chosen]
+        """None if another task is at work on the set."""
+        rows = cache.get(whole.digest)
+        if rows is not None and not np.isnan(rows[chosen]).any():
+            return rows[chosen]
         with _claimed(whole.digest, wait, cache) as mine:
             if not mine:
                 return None
-            if len(lacking := _lacking(rows := cache.get(whole.digest), chosen)):
-                new = self.describe(whole.read()[lacking], recipe)
-                if rows is None:
-                    rows = np.full((whole.size, new.shape[1]), np.nan, np.float32)
-                rows[lacking] = new
+            if (rows := cache.get(whole.digest)) is None:
+                rows = np.full((whole.size, _width(self.network)), np.nan, np.float32)
+            if len(lacking := chosen[np.isnan(rows[chosen, 0])]):
+                rows[lacking] = self.describe(whole.read()[lacking], recipe)
                 cache.put(whole.digest, rows)
-        return None if rows is None else rows[chosen]
+            return rows[chosen]
 
-    def _key(self, recipe: dict) -> str:
+    def _key(self, recipe: dict[str, Any]) -> str:
         options, by_ingest = split_options(self.network.name)[1:], bool(recipe.get("network"))
         return digest(_VERSION, self.network.digest, options, self.aligner, self.size, by_ingest)
 
-    def _crop(self, frame: np.ndarray, recipe: dict) -> np.ndarray:
+    def _crop(self, frame: np.ndarray, recipe: dict[str, Any]) -> np.ndarray:
         crop = _as_bytes(frame)
         crop = resized(crop, (self.size[0], self.size[1])) if self.size else crop
-        if self.aligner and not is_aligned(frame.shape, recipe):
+        if self.aligner and not _is_aligned(frame.shape, recipe):
             crop = aligned_crop(crop, self.aligner)
         return crop
 
 
-def _lacking(rows: np.ndarray | None, chosen: np.ndarray) -> np.ndarray:
-    return chosen if rows is None else chosen[np.isnan(rows[chosen, 0])]
+@lru_cache
+def _width(network: Network) -> int:
+    return embed(network, [np.zeros((CROP_SIDE, CROP_SIDE), np.uint8)]).shape[1]
 
 
 @contextmanager
@@ -142,8 +175,7 @@ def _as_bytes(frame: np.ndarray) -> np.ndarray:
     if frame.dtype == np.uint8:
         return frame
     levels = frame.astype(np.float64)
-    levels -= min(levels.min(), 0)
+    if levels.min() < 0:
+        levels = (levels - levels.min()) / (np.ptp(levels) or 1)
     white = 1 if levels.max() <= 1 else max(levels.max(), 255)
-    if frame.min() < 0:
-        white = levels.max() or 1
     return np.rint(levels * (255 / white)).astype(np.uint8)

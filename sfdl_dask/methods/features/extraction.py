@@ -1,32 +1,33 @@
 """From frames to rows of features: the first stage of every method."""
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import InitVar, asdict, dataclass
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sfdl_dask.data.networks.files import Network, find_network, names_a_face_network
-from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable, networks_folder
+from sfdl_dask.data.networks.files import Network, names_a_face_network
 from sfdl_dask.data.networks.running import CROP_SIDE
 from sfdl_dask.data.sets import Sets, grey, kind_of
 from sfdl_dask.errors import InputError, unknown
 from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods.features.descriptors import DESCRIPTORS, REGION_WIDTHS
-from sfdl_dask.methods.features.embeddings import SECONDS_A_FRAME, Embedder, is_aligned
+from sfdl_dask.methods.features.embeddings import (
+    SECONDS_A_FRAME,
+    YUNET,
+    Embedder,
+    can_align,
+    has_unaligned,
+    network_for,
+)
 from sfdl_dask.methods.features.memo import rows_of
 from sfdl_dask.runtime.threads import one_blas_thread
 from sfdl_dask.runtime.user_code import fingerprint, named
 from sfdl_dask.validation import Size, checked
 
-log = logging.getLogger(__name__)
-
 LONGEST_SIDE = 1024
-_YUNET = Network("yunet", PUBLISHED["yunet"].digest)
 
 Function = Callable[[np.ndarray], Any]
 
@@ -69,10 +70,10 @@ class Features:
         else:
             names = _names(descriptor)
             sought = [name for name in names if name not in DESCRIPTORS and len(shape) == 2]
-            networks = {name: _network(name, sets.recipe) for name in sought}
+            networks = {name: network_for(name, sets.recipe) for name in sought}
             joined = "+".join(networks[name].name if name in networks else name for name in names)
             digests = tuple(network.digest for network in networks.values())
-            aligns = not networks or not _has_unaligned(sets) or _has_yunet(networks_folder())
+            aligns = not networks or can_align(sets)
             features = cls(joined, shape, digests, aligns, resamples and bool(networks))
         if features.costly and max(features.shape) > LONGEST_SIDE and len(shape) == 2:
             raise InputError(
@@ -95,7 +96,7 @@ class Features:
         if self.function or not self.digests:
             return {}
         names = [name for name in self.names if name not in DESCRIPTORS]
-        how = _YUNET if self.aligns else None, self.shape if self.resamples else None
+        how = YUNET if self.aligns else None, self.shape if self.resamples else None
         return {one.name: Embedder(one, *how) for one in map(Network, names, self.digests)}
 
     @property
@@ -156,7 +157,7 @@ class Features:
                 )
         for embedder in self.embedders.values():
             embedder.network.read()
-            if embedder.aligner and _has_unaligned(sets):
+            if embedder.aligner and has_unaligned(sets):
                 embedder.aligner.read()
 
     def describe(self, frames: np.ndarray) -> np.ndarray:
@@ -217,28 +218,6 @@ def _names(descriptor: str) -> list[str]:
     if pieces:
         raise unknown("descriptor", pieces[0].strip(), [*DESCRIPTORS, "sface", "FILE.onnx"])
     return list(names)
-
-
-def _network(name: str, recipe: dict[str, Any]) -> Network:
-    """The network that a store was made with is known by its digest, wherever its file is now."""
-    if name == recipe.get("network") and recipe.get("network_digest"):
-        return Network(name, recipe["network_digest"])
-    return find_network(name)
-
-
-def _has_unaligned(sets: Sets) -> bool:
-    return not sets.recipe.get("network") and not all(is_aligned(s, {}) for s in sets.frame_shapes)
-
-
-@cache
-def _has_yunet(_folder: Path | None) -> bool:
-    """A hub that hangs is waited for once, and all the fits of a run take one route."""
-    try:
-        find_network("yunet")
-    except NetworkUnavailable as error:
-        log.warning("Crops are resized for the network, but not aligned. %s", error)
-        return False
-    return True
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:

@@ -96,6 +96,7 @@ def choose(trials: list[Trial], own: list[np.ndarray | None], closest: float | N
     weights = np.concatenate([trial.weights for trial in trials])
     weights /= np.bincount(people, weights)[people]
 
+    @cache
     def by_person(candidate: Choice) -> np.ndarray:
         losses = np.hstack([one.losses(candidate) for one in evidence]) * weights
         return np.bincount(people, losses[losses.sum(axis=1).argmin()])

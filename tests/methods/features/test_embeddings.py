@@ -120,7 +120,7 @@ def test_only_a_frame_size_that_the_user_chose_reaches_a_network(stored, tiny):
 
 @pytest.mark.parametrize("method", [SFDL, SDA, Cosine, MSM])
 def test_a_model_insists_on_its_network(stored, tiny, tmp_path, method):
-    model = method(descriptor=tiny).fit(stored)
+    model = method(descriptor=Path(tiny)).fit(stored)
     model.save(tmp_path / "model")
     loaded = load_model(tmp_path / "model")
     np.testing.assert_array_equal(loaded.match(stored, stored), model.match(stored, stored))
