@@ -22,7 +22,7 @@ from sfdl_dask.data.networks.alignment import aligned_crop
 from sfdl_dask.data.networks.files import Network, find_network, split_options
 from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable, networks_folder
 from sfdl_dask.data.networks.running import CROP_SIDE, embed, resized
-from sfdl_dask.data.sets import Sets
+from sfdl_dask.data.sets import InMemory, Sets, Source
 from sfdl_dask.data.store.parts import StoredSet
 from sfdl_dask.data.views import whole_of
 from sfdl_dask.methods.features.cache import Cache, cache_setting
@@ -53,7 +53,16 @@ def network_for(name: str, recipe: dict[str, Any]) -> Network:
 
 
 def has_unaligned(sets: Sets) -> bool:
-    return not sets.recipe.get("network") and not all(_is_aligned(s, {}) for s in sets.frame_shapes)
+    """Whether some of the frames are not yet the crops that networks expect."""
+    shapes = map(_shape_as_kept, sets.sources) if sets.recipe.get("network") else sets.frame_shapes
+    return not all(_is_aligned(shape, sets.recipe) for shape in shapes)
+
+
+def _shape_as_kept(source: Source) -> tuple[int, ...]:
+    whole = whole_of(source)[0]
+    if isinstance(whole, StoredSet):
+        return whole.part.frame_shape
+    return whole.frames.shape[1:] if isinstance(whole, InMemory) else whole.shape[1:]
 
 
 def can_align(sets: Sets) -> bool:
