@@ -1,8 +1,8 @@
 """From frames to rows of features: the first stage of every method."""
 
 import math
-from collections.abc import Callable
-from dataclasses import InitVar, asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ LONGEST_SIDE = 1024
 Function = Callable[[np.ndarray], Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Features:
     """A descriptor of images resampled to `shape`, or precomputed features if `shape` is (n,).
 
@@ -41,16 +41,23 @@ class Features:
 
     descriptor: str
     shape: tuple[int, ...]
-    digests: tuple[str, ...] = ()  # of the networks in `descriptor`, or of a function's source
-    aligns: bool = True  # whether YuNet aligns the crops that ingest did not, for a network
-    resamples: bool = False  # whether networks too get frames of `shape`, and not as they are
-    user_function: InitVar[Function | None] = None  # keys know it by its digest alone
+    digests: tuple[str, ...]  # of the networks in `descriptor`, or of a function's source
+    aligns: bool  # whether YuNet aligns the crops that ingest did not, for a network
+    resamples: bool  # whether networks too get frames of `shape`, and not as they are
 
-    def __post_init__(self, user_function: Function | None) -> None:
-        self.function: Function | None
-        object.__setattr__(self, "function", user_function)
-        object.__setattr__(self, "shape", tuple(self.shape))  # JSON gives lists
-        object.__setattr__(self, "digests", tuple(self.digests))
+    def __init__(
+        self,
+        descriptor: str,
+        shape: Sequence[int],
+        digests: Sequence[str] = (),
+        aligns: bool = True,
+        resamples: bool = False,
+        function: Function | None = None,
+    ) -> None:
+        self.function: Function | None  # it is no field, since keys know it by its digest
+        own = vars(self)
+        own.update(descriptor=descriptor, shape=tuple(shape), digests=tuple(digests))
+        own.update(aligns=aligns, resamples=resamples, function=function)
 
     @classmethod
     def of(
@@ -66,7 +73,7 @@ class Features:
         shape = frame_size if frame_size and len(usual) == 2 else usual
         if callable(descriptor):
             source = (fingerprint(descriptor),)
-            features = cls(named(descriptor), shape, source, user_function=descriptor)
+            features = cls(named(descriptor), shape, source, function=descriptor)
         else:
             names = _names(descriptor)
             sought = [name for name in names if name not in DESCRIPTORS and len(shape) == 2]
@@ -88,7 +95,7 @@ class Features:
         own = {"descriptor": self.descriptor, "shape": list(self.shape)}
         if self.digests:
             own = asdict(self) | own | {"digests": list(self.digests)}
-        return own | {"user_function": self.function} if self.function else own
+        return own | {"function": self.function} if self.function else own
 
     @cached_property
     def embedders(self) -> dict[str, Embedder]:
