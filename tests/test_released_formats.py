@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sfdl_dask import load_model, open_results, summarize
+from sfdl_dask import as_sets, load_model, open_results, open_sets, summarize
 
 MODELS, RESULTS = (
     Path(__file__).parent / f"samples/{kind}-format-1" for kind in ("models", "results")
@@ -58,3 +58,11 @@ def test_released_results_open_and_make_a_report(sfdl, tmp_path):
     ]
     assert sfdl("report", RESULTS, tmp_path / "table.md").status == 0
     assert "62.5" in (tmp_path / "table.md").read_text()
+
+
+def test_a_released_store_in_colour_opens_without_its_network():
+    sets = open_sets(MODELS.parent / "store-format-2")
+    assert sets.frames.dims == ("frame", "y", "x", "channel") and sets.recipe["network"] == "sface"
+    expected = np.arange(2 * 4 * 4 * 3).reshape(2, 4, 4, 3)
+    np.testing.assert_array_equal(sets.frames, expected)
+    assert sets.subject.values.tolist() == ["a"] and as_sets(sets)[0].shape == (2, 4, 4)

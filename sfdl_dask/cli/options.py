@@ -13,6 +13,7 @@ _TRAINING = "sfdl_dask.methods.sfdl.paper.solver", "zarr"
 _TESTING = "sfdl_dask.methods.sfdl.estimator", "sfdl_dask.evaluation.sweeps.attempts", "zarr"
 _WORKER_MODULES = {
     "ingest": ("sfdl_dask.data.ingest.writer", "zarr"),
+    "scan": ("sfdl_dask.decisions.scanning.scan",),
     "train": _TRAINING,
     **dict.fromkeys(("demo", "evaluate", "sweep"), _TESTING),
 }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from sfdl_dask.cli import options
+from sfdl_dask.cli.commands.identify import DECISIONS, Gallery
 from sfdl_dask.cli.commands.ingest import Detector
 from sfdl_dask.cli.output import note, print_table
 from sfdl_dask.cli.running import running
@@ -20,17 +21,13 @@ if TYPE_CHECKING:
 
 _CHECKPOINT, _CHECKPOINT_SECONDS = "scan.checkpoint", 1
 _COLUMNS = ("source", "start", "end", "subject", "score", "accepted", "nearest")
-DECISIONS = {True: "match", False: "unknown", None: "nearest only"}
 _BOX = ("time", "left", "top", "width", "height")
 
 
 def scan(
     model: Annotated[str, Argument(metavar="MODEL", help="A model's path or URL.")],
     videos: Annotated[list[str], Argument(metavar="VIDEO...", help="Videos, or folders of them.")],
-    gallery: Annotated[
-        str | None,
-        Option(metavar="STILLS", help="Choose among these people instead of the trained ones."),
-    ] = None,
+    gallery: Gallery = None,
     csv: Annotated[
         Path | None, Option("--csv", metavar="OUT.csv", help="Also write the rows to this file.")
     ] = None,
@@ -54,17 +51,13 @@ def scan(
     """Follow every face in videos, and say who appears when."""
     from sfdl_dask.decisions.galleries import read_gallery
     from sfdl_dask.decisions.scanning import scan as scanning
-    from sfdl_dask.decisions.scores import check_can_choose
     from sfdl_dask.methods.registry import load_model
 
     if csv:
         _check_csv(csv)
     trained = load_model(model)
-    check_can_choose(trained, gallery=gallery is not None)
     with _resumable(checkpoint), running(cluster, time_limit):
-        stills = (
-            None if gallery is None else read_gallery(gallery, trained.recipe_, detector=detector)
-        )
+        stills = read_gallery(trained, gallery, detector=detector)
         rows = scanning.scan(
             trained, videos, gallery=stills, rate=rate, detector=detector, sheet=sheet,
             skip_bad=skip_bad,

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from sfdl_dask.data.ingest.pictures.tracking import Linker, Track, best_crops, k
 from sfdl_dask.data.ingest.pictures.video import Timeline, read_timeline
 from sfdl_dask.data.ingest.settling import crop_choice
 from sfdl_dask.data.inputs import as_sets
-from sfdl_dask.data.recipe import VIDEO_RATE, Recipe
+from sfdl_dask.data.recipe import DETECTED_SIZE, VIDEO_RATE, Recipe
 from sfdl_dask.data.sets import in_memory
 from sfdl_dask.data.sheets import TILE, check_sheet, draw_sheet
 from sfdl_dask.decisions.identify import Identifying, Identity
@@ -36,7 +37,16 @@ from sfdl_dask.errors import InputError, printable
 from sfdl_dask.runtime.checkpoints import Checkpoints, is_checkpointing
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import Location, array_digest, digest, expanded
-from sfdl_dask.runtime.tasks import as_finished, compute, current_client, inline, share, task
+from sfdl_dask.runtime.tasks import (
+    Node,
+    as_finished,
+    compute,
+    current_client,
+    inline,
+    persist,
+    share,
+    task,
+)
 
 PATIENCE = 1.0  # seconds for which a face may be hidden within one appearance
 _SPANS_FOR_A_THREAD = 4  # in flight at once, which bounds memory
@@ -113,6 +123,10 @@ def scan(
         check_sheet(sheet)
     identifying = Identifying(model, None if gallery is None else as_sets(gallery, labels))
     check_finder(recipe)
+    # A model that cannot name crops is refused now, and its networks go to the workers from here.
+    blank = np.zeros((1, *(recipe.size or DETECTED_SIZE), *[3] * recipe.colour), np.uint8)
+    with inline():
+        _identified(identifying, [blank], recipe)
     scanning = _Scanning(
         _videos(videos, rate, skip_bad), recipe, identifying, draws=sheet is not None
     )
@@ -191,8 +205,11 @@ class _Scanning:
         with inline():  # the workers need not see the checkpoints
             saved = checkpoints.latest(0, total)
             progress = Progress.of(saved[0], compute(saved[1])) if saved else Progress()
+        persist([namer := share("model", self.identifying)])
         for wave in self._waves(progress.spans):
-            self._take(wave, self._followed(wave, progress.spans, total), progress)
+            found = zip(wave, self._followed(wave, progress.spans, total), strict=True)
+            ended = [(span.video, self._joined(span, own, progress)) for span, own in found]
+            self._name([(video, tracks) for video, tracks in ended if tracks], namer, progress)
             if checkpoints.due and progress.spans < total:
                 record, parts = progress.saved()
                 with inline():
@@ -234,30 +251,34 @@ class _Scanning:
         as_finished([task("scan", follow_span, span, self.recipe) for span in wave], receive)
         return [found[position] for position in range(len(wave))]
 
-    def _take(self, wave: list[Span], found: list[Followed], progress: Progress) -> None:
-        """Join the pieces to the tracks that are going, and name those that end."""
-        most = naming_frames(self.recipe)
-        ended: list[tuple[int, Track]] = []
-        for span, (pieces, damaged) in zip(wave, found, strict=True):
-            video, stop = self.videos[span.video], span.first + len(span.stretch.times)
-            linker = Linker(video.patience, progress.going)
-            tracks = [
-                *linker.add(pieces),
-                *linker.ended(stop if stop < len(video.sampled) else np.inf),
-            ]
-            ended += [(span.video, t) for t in tracks if t.is_real(len(video.sampled))]
-            progress.going, progress.spans = linker.going, progress.spans + 1
-            progress.damaged += [(span.video, number) for number in damaged]
+    def _joined(self, span: Span, followed: Followed, progress: Progress) -> list[Track]:
+        """Add a span's pieces to the tracks that are going. Gives those that end."""
+        video, stop = self.videos[span.video], span.first + len(span.stretch.times)
+        linker = Linker(video.patience, progress.going)
+        ended = list(linker.add(followed.pieces))
+        ended += linker.ended(stop if stop < len(video.sampled) else np.inf)
+        progress.going, progress.spans = linker.going, progress.spans + 1
+        progress.damaged += [(span.video, number) for number in followed.damaged]
         for track in progress.going:
-            keep_best_crops(track.sightings, most)
-        if not ended:
-            return
-        crops = [np.array(best_crops(track.sightings, most)) for _, track in ended]
-        identities = self.identifying(replace(in_memory(crops), recipe=self.recipe.saved()))
-        for (position, track), identity in zip(ended, identities, strict=True):
-            progress.ended.append((position, _appearance(self.videos[position], track, identity)))
+            keep_best_crops(track.sightings, naming_frames(self.recipe))
+        return [track for track in ended if track.is_real(len(video.sampled))]
+
+    def _name(self, ended: list[tuple[int, list[Track]]], namer: Node, progress: Progress) -> None:
+        """Each span's tracks are a task, so that not even rounding depends on the wave."""
+        most = naming_frames(self.recipe)
+        crops = [[np.array(best_crops(t.sightings, most)) for t in tracks] for _, tracks in ended]
+        answers = compute(task("name", _identified, namer, own, self.recipe) for own in crops)
+        for (video, tracks), identities in zip(ended, answers, strict=True):
+            rows = map(partial(_appearance, self.videos[video]), tracks, identities)
+            progress.ended += [(video, row) for row in rows]
         if self.draws:
-            progress.tiles += [shrunk(best[0], max(best.shape[1:3]) / TILE) for best in crops]
+            progress.tiles += [shrunk(own[0], max(own.shape[1:3]) / TILE) for own in chain(*crops)]
+
+
+def _identified(
+    identifying: Identifying, crops: list[np.ndarray], recipe: Recipe
+) -> list[Identity]:
+    return identifying(replace(in_memory(crops), recipe=recipe.saved()))
 
 
 def _appearance(video: _Video, track: Track, identity: Identity) -> Appearance:

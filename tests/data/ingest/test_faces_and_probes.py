@@ -189,3 +189,10 @@ def test_a_folder_of_probes_is_read_by_its_manifest(tmp_path):
     for gallery in (False, True):
         sets = read_probes(tmp_path, {}, gallery=gallery)
         assert (sets.subjects.tolist(), sets.sizes.tolist()) == (["ann", "bob"], [2, 1])
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_a_photo_that_lies_on_its_side_gives_an_upright_face(quarters):
+    photo = scene((faces()[0][0], 30, 20, 80), size=(120, 160))
+    upright, turned = (followed([p], "unknown").frames for p in (photo, np.rot90(photo, quarters)))
+    assert difference(upright, turned) < 4

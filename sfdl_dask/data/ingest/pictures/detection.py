@@ -20,6 +20,7 @@ from sfdl_dask.runtime.supplies import supplies
 _SIDES, _THOROUGH_SIDE = (240, 720), 1440
 _CASCADE = "haarcascade_frontalface_alt2.xml"
 _LEAST_SCORE = 0.8  # YuNet's
+_CLEAR_HITS = 10  # a cascade's score is the number of windows that it accepts around a face
 
 _local = threading.local()  # OpenCV's cascades keep scratch state
 
@@ -33,16 +34,30 @@ class BoxFinder:
     interval: ClassVar[int] = 1  # frames from search to search: it cannot follow a face
 
     def search(self, pixels: np.ndarray, thorough: bool, known: list[Face]) -> list[Face]:
-        """The faces, largest first; none is ever `known`. `thorough` looks for tiny ones too."""
+        """The faces, largest first. None is ever `known`, since none is followed.
+
+        A `thorough` search also looks for tiny faces, and turns a picture that shows none clearly.
+        """
+        faces = self._upright(pixels, (*self.sides, _THOROUGH_SIDE) if thorough else self.sides)
+        needed = max([_CLEAR_HITS, *(2 * face.score for face in faces)])
+        if thorough and not self.yunet and all(face.score < _CLEAR_HITS for face in faces):
+            for quarters in (1, 2, 3):
+                turned = np.rot90(pixels, quarters)
+                found = self._upright(turned, self.sides[:1])
+                if (hits := max((face.score for face in found), default=0)) >= needed:
+                    needed, faces = hits, [_turned_back(f, turned, quarters) for f in found]
+        return faces
+
+    def _upright(self, pixels: np.ndarray, sides: tuple[int, ...]) -> list[Face]:
         cv2 = require("cv2", "video")
-        for side in (*self.sides, _THOROUGH_SIDE) if thorough else self.sides:
+        for side in sides:
             scale = min(side / min(pixels.shape), 1)
             smaller = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            boxes = [box.scaled(1 / scale) for box in self._boxes(smaller)]
+            boxes = {face.box.scaled(1 / scale): face.score for face in self._faces(smaller)}
             if boxes or scale == 1:
                 break
-        boxes.sort(key=lambda box: (-box.side, box.x, box.y))
-        return [Face(Box(box.x, box.y, box.side, box.side)) for box in boxes]
+        ordered = sorted(boxes, key=lambda box: (-box.side, box.x, box.y))
+        return [Face(Box(box.x, box.y, box.side, box.side), boxes[box]) for box in ordered]
 
     def refind(self, pixels: np.ndarray, face: Face) -> None:
         return None
@@ -50,12 +65,23 @@ class BoxFinder:
     def crop(self, pixels: np.ndarray, face: Face, size: Size) -> np.ndarray:
         return resized([cut(pixels, face.box, size)], size)[0]
 
-    def _boxes(self, pixels: np.ndarray) -> list[Box]:
+    def _faces(self, pixels: np.ndarray) -> list[Face]:
         if self.yunet:
             rows = candidates(self.yunet, pixels, _LEAST_SCORE).tolist()
-            return [face.box for face in distinct([Face(Box(*row[1:5]), row[0]) for row in rows])]
-        found = _cascade().detectMultiScale(pixels, scaleFactor=1.1, minNeighbors=4)
-        return [Box(x + w / 2, y + h / 2, w, h) for x, y, w, h in np.array(found, float).tolist()]
+            return distinct([Face(Box(*row[1:5]), row[0]) for row in rows])
+        boxes, hits = _cascade().detectMultiScale2(pixels, scaleFactor=1.1, minNeighbors=4)
+        return [
+            Face(Box(x + w / 2, y + h / 2, w, h), int(count))
+            for (x, y, w, h), count in zip(np.array(boxes, float).tolist(), hits, strict=True)
+        ]
+
+
+def _turned_back(face: Face, turned: np.ndarray, quarters: int) -> Face:
+    """A face in a picture that was turned to the left, where it lies in the picture itself."""
+    (height, width), (x, y, *sides, _) = turned.shape, face.box
+    for _ in range(quarters):
+        x, y, width, height = height - y, x, height, width
+    return Face(Box(x, y, *sides, 90 * quarters), face.score)
 
 
 Finder = BoxFinder | LandmarkFinder

@@ -118,7 +118,7 @@ def blocks_of(
                     pieces.append(piece := Piece())
                 place = index, shot, picture.number, picture.time, box
                 crop = finder.crop(picture.pixels, face, size)
-                piece.add(Sighting(*place, face.score, steadiness, crop), pattern)
+                piece.add(Sighting(*place, min(face.score, 1), steadiness, crop), pattern)
                 reached.append(piece)
             going, before = reached, frame
         yield pieces
