@@ -17,7 +17,7 @@ from sfdl_dask.decisions.calibration import set_thresholds
 from sfdl_dask.decisions.thresholds import exceeded_by, look_up
 from sfdl_dask.methods.calibration import Grid
 
-SAMPLES, FAR = Path(__file__).parents[1] / "samples/models-format-1", 0.1
+SAMPLES, FAR = Path(__file__).parents[1] / "samples", 0.1
 
 
 def people(first, count, frames, seed=0):
@@ -107,19 +107,20 @@ def test_the_rate_that_a_refusal_offers_is_accepted(
     assert verify(load_model(folder / "model"), folder / "store", [(0, 1)]).accepted is not None
 
 
-@pytest.mark.parametrize("name", ["thresholds", "sild"])
-def test_released_models_make_their_released_decisions(name, tmp_path):
-    expected = json.loads((SAMPLES / "calibrated.json").read_text())
-    whole = np.load(SAMPLES / "calibrated-probes.npy")
+@pytest.mark.parametrize(("version", "name"), [(1, "thresholds"), (1, "sild"), (2, "thresholds")])
+def test_released_models_make_their_released_decisions(version, name, tmp_path):
+    folder = SAMPLES / f"models-format-{version}"
+    expected = json.loads((folder / "calibrated.json").read_text())
+    whole = np.load(folder / "calibrated-probes.npy")
     probes = [frames[:length] for frames, length in zip(whole, expected["lengths"], strict=True)]
-    load_model(SAMPLES / name).save(tmp_path / "again")
-    for model in map(load_model, (SAMPLES / name, tmp_path / "again")):
-        scores, same = verify(model, probes, [(i, i + 1) for i in range(17)])
+    gallery = as_sets(whole[::3, 3:], range(len(whole) // 3))
+    load_model(folder / name).save(tmp_path / "again")
+    for model in map(load_model, (folder / name, tmp_path / "again")):
+        scores, same = verify(model, probes, [(i, i + 1) for i in range(len(probes) - 1)])
         np.testing.assert_allclose(scores, expected[name]["scores"], atol=1e-5)
         assert same.tolist() == expected[name]["same"]
-        for use, more in (
-            ("own", {}),
-            ("gallery", {"gallery": whole[::3, 3:], "labels": range(6)}),
-        ):
-            found = [[i.subject, i.accepted, i.threshold] for i in identify(model, probes, **more)]
-            assert found == expected[name][use]
+        for use, among in (("own", None), ("gallery", gallery)):
+            for one, row in zip(
+                identify(model, probes, gallery=among), expected[name][use], strict=True
+            ):
+                assert [one.subject, one.accepted, one.threshold] == pytest.approx(row)
