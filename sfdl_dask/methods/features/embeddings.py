@@ -6,7 +6,7 @@ for each whole set, with NaN for the frames that nobody has asked for yet.
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -171,12 +171,17 @@ def _claimed(key: str, wait: bool, cache: Cache | None = None) -> Iterator[bool]
             path = cache.folder / f"{key}.lock"
             try:
                 held.enter_context(FileLock(path, timeout=-1 if wait else 0, mode=0o600))
-                held.callback(path.unlink, missing_ok=True)
+                held.callback(_remove, path)
             except Timeout:
                 mine = False
             except (OSError, NotImplementedError):
                 pass  # without locks, work is only done twice
         yield mine
+
+
+def _remove(lock: Path) -> None:
+    with suppress(OSError):  # Windows keeps an open file, which FileLock then removes
+        lock.unlink()
 
 
 def _as_bytes(frame: np.ndarray) -> np.ndarray:

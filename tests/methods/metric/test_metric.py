@@ -1,5 +1,7 @@
 """The cosine, and what SFDL and SDA learn beyond it, on simulated embeddings."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -137,3 +139,11 @@ def test_stated_parameters_are_kept():
     assert SDA(pooling="closest").fit(train).choices_["unseen"]["closest"] == 1
     with pytest.raises(InputError, match=r"choices\.unseen\.weight"):
         SDA(choices={"unseen": {"weight": 2}}).fit(train)
+
+
+def test_a_released_model_of_embeddings_gives_its_released_answers():
+    model = load_model(Path(__file__).parents[2] / "samples/models-format-2/embeddings")
+    probes = list(np.arange(32.0).reshape(2, 2, 8) ** 2 % 7)
+    named = [[0.36615, -0.58063, 0.413], [0.85348, -0.48144, 0.0491]]
+    np.testing.assert_allclose(model.decision_function(probes), named, atol=1e-4)
+    assert model.match(probes, probes)[0, 1] == pytest.approx(0.77895, abs=1e-4)
