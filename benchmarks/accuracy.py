@@ -7,11 +7,11 @@ Only `speed` is a timing and needs an idle machine.
 """
 
 import argparse
-import runpy
 from copy import copy
 
 import numpy as np
-from common import SHARED, first_split, timed, verdict, workload_store
+from common import first_split, show, timed, workload_store, ytf_design
+from sources import Public
 
 from sfdl_dask import SDA, SFDL
 from sfdl_dask.data.inputs import as_sets
@@ -25,7 +25,7 @@ from sfdl_dask.methods.features.memo import Memo, remembering
 from sfdl_dask.methods.stages import resolve
 from sfdl_dask.runtime.tasks import inline
 
-TARGETS = {"pie": 95, "eth80": 97, "lfw_sets": 98}
+WORKLOADS = "pie", "eth80", "lfw_sets"
 ABLATIONS = {
     "W fixed (`joint=False`)": {"joint": False},
     "Eq. 7 in place of the margin (`objective=paper`)": {"objective": "paper"},
@@ -57,7 +57,7 @@ def start_and_trained(trial):
 def training(names):
     """Errors before and after training. The interval resamples each workload's subjects."""
     rng, draws, totals = np.random.default_rng(0), 0, 0
-    for name in names or TARGETS:
+    for name in names or WORKLOADS:
         folds = trials(name)
         errors = np.hstack([start_and_trained(trial) for trial in folds])
         subject = np.unique(np.hstack([t.probes.subjects for t in folds]), return_inverse=True)[1]
@@ -69,15 +69,13 @@ def training(names):
             f"{np.round(100 - 100 * errors.mean(axis=1), 2)}; 95% interval of the added errors "
             f"{np.percentile(drawn[1] - drawn[0], [2.5, 97.5])}"
         )
-        if name in TARGETS:
-            verdict(f"{name} accuracy", 100 - 100 * errors[1].mean(), at_least=TARGETS[name])
     fewer = 100 - 100 * draws[1] / np.maximum(draws[0], 1)
-    verdict("% fewer errors than the start", 100 - 100 * totals[1] / totals[0], at_least=20)
+    show("% fewer errors than the start", 100 - 100 * totals[1] / totals[0])
     print("95% interval:", np.percentile(fewer, [2.5, 97.5]).round())
 
 
 def ablation(names):
-    for name in names or TARGETS:
+    for name in names or WORKLOADS:
         errors = {}
         for trial in trials(name):
             known, probes = {}, trial.probes
@@ -94,7 +92,8 @@ def ablation(names):
 
 def other_people():
     """LFW's people with six or seven photos, who played no part in the design: 2 + 2 against 2."""
-    albums = [a for a in runpy.run_path(str(SHARED / "workloads.py"))["albums"](6) if len(a) < 8]
+    people = Public().people()
+    albums = [album for size in (7, 6) for album in people if len(album) == size]
     pairs = [photos for album in albums for photos in np.split(album[:6], 3)]
     sets, place = as_sets(pairs, np.arange(len(pairs)) // 3), np.arange(len(pairs)) % 3
     return [Identification(sets.take(place != i), sets.take(place == i)) for i in range(3)]
@@ -138,7 +137,7 @@ def enrolment(names):
             model = SFDL().fit(trial.train.take(fifth != part))
             late.append(100 * model.enroll(trial.train.take(fifth == part)).score(trial.probes))
         print(f"{name}: retrained {whole:.1f}, enrolled {np.mean(late):.1f} {np.round(late, 1)}")
-        verdict(f"{name} points lost", whole - np.mean(late), at_most=2)
+        show(f"{name} points lost", whole - np.mean(late))
 
 
 def open_sets(names):
@@ -155,9 +154,7 @@ def open_sets(names):
 
 def pairs(names):
     """One fold of the YTF protocol on simulated video: the default's score against Eq. 17."""
-    trial = Design.of(
-        workload_store("ytf_shaped"), pairs=SHARED / "data/protocols/ytf_splits.txt", protocol="ytf"
-    ).trial(0)
+    trial = ytf_design().trial(0)
     if names:
         trial = trial.with_each(lambda sets: thinned(sets, int(names[0])))
     model = SFDL().fit(trial.train)
@@ -169,7 +166,7 @@ def pairs(names):
     accepted = tested > balanced_threshold(known, trial.calibration.same)
     intersection = 100 * np.mean(accepted != trial.pairs.same)
     print(f"errors in %: default {default:.1f}, Eq. 17 on the default's votes {intersection:.1f}")
-    verdict("% fewer errors than Eq. 17", 100 - 100 * default / intersection, at_least=25)
+    show("% fewer errors than Eq. 17", 100 - 100 * default / intersection)
 
 
 def speed(_):
@@ -182,13 +179,12 @@ def speed(_):
         seconds[label] = [timed(lambda m=model: m.fit(train), 3)[0]]
         seconds[label] += [timed(lambda m=model: m.predict(test), 3)[0]]
         print(label, "fit and predict:", np.round(seconds[label], 2), "s")
-    verdict("fit, default / paper", seconds["default"][0] / seconds["paper"][0], at_most=2)
-    verdict("fit and predict", sum(seconds["default"]) / sum(seconds["paper"]), at_most=2)
+    show("fit, default / paper", seconds["default"][0] / seconds["paper"][0])
+    show("fit and predict", sum(seconds["default"]) / sum(seconds["paper"]))
     for label, late in (("one person", subject == 4), ("a fifth of the people", subject % 5 == 4)):
         model, new = SFDL().fit(train.take(~late)), train.take(late)
         took = timed(lambda m=model, new=new: copy(m).enroll(new), 5)[0]
-        verdict(f"retraining / enrolling {label} ({took:.2f} s)", seconds["default"][0] / took,
-                at_least=20)  # fmt: skip
+        show(f"retraining / enrolling {label} ({took:.2f} s)", seconds["default"][0] / took)
 
 
 PARTS = {

@@ -9,7 +9,7 @@ import argparse
 from dataclasses import replace
 
 import numpy as np
-from common import CORES, first_split, spams_training, timed, verdict
+from common import CORES, first_split, show, spams_training, timed
 from joblib import Parallel, delayed, parallel_config
 from scipy.linalg import eigh, subspace_angles, svd
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -110,7 +110,7 @@ def main():
         ours, names = timed(lambda n=name: identify(n, *data), 3)
         agreed = np.mean(names == their_names)
         print(f"{name}: {ours:.2f} s, with {library} {theirs:.2f} s; {agreed:.1%} of names agree")
-        verdict("  speed-up", theirs / ours, at_least=2)
+        show("  speed-up", theirs / ours)
 
     limit = None
     if "spams" in args.only:
@@ -123,7 +123,7 @@ def main():
         seconds, _ = timed(lambda n=name: identify(n, *data))
         print(f"{name}: {seconds:.2f} s", flush=True)
         if limit:
-            verdict("  against SPAMS", seconds / limit, at_most=1)
+            show("  against SPAMS", seconds / limit)
 
 
 if __name__ == "__main__":

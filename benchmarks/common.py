@@ -1,16 +1,19 @@
 """What the benchmarks share: workloads as stores, timing, and the peers' common settings."""
 
 import os
-import runpy
+import sys
 import tempfile
 import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from sources import VARIABLE, Public, Simulator
+from workloads import build
 
 from sfdl_dask import ingest, open_sets
 from sfdl_dask.data.store.contents import is_store, read_record
+from sfdl_dask.evaluation.protocols.design import Design
 
 SHARED = Path(os.environ.get("SFDL_SHARED", Path(__file__).parents[2] / "shared"))
 CACHE = Path(
@@ -19,21 +22,39 @@ CACHE = Path(
 CORES = 2
 
 
-def workload_store(name, seed=0):
-    """The path of a workload's store, which is built on first use."""
-    store = CACHE / f"{name}-{seed}.zarr"
-    if not (is_store(store) and "index" in read_record(store)):
-        CACHE.mkdir(parents=True, exist_ok=True)
-        arrays = store.with_suffix(".npz")
-        np.savez(arrays, **runpy.run_path(str(SHARED / "workloads.py"))["load"](name, seed))
+def _is_built(store):
+    return is_store(store) and "index" in read_record(store)
+
+
+@cache
+def workload_store(name, seed=0, or_simulated=False):
+    """The path of a workload's store, which is built on first use.
+
+    A benchmark of speed says `or_simulated`, and then runs without the public data sets too.
+    """
+    store, source = CACHE / f"{name}-{seed}.zarr", Public()
+    if or_simulated and not (os.environ.get(VARIABLE) or _is_built(store)):
+        print(f"{VARIABLE} is not set, so {name} shows the simulator's heads.", file=sys.stderr)
+        store, source = CACHE / "simulator" / store.name, Simulator()
+    if not _is_built(store):
+        store.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(arrays := store.with_suffix(".npz"), **build(name, source, seed))
         ingest(arrays, store)
         arrays.unlink()
     return store
 
 
+def ytf_design(or_simulated=False):
+    """The YTF protocol on `ytf_shaped`."""
+    store = workload_store("ytf_shaped", or_simulated=or_simulated)
+    if not (pairs := store.with_suffix(".txt")).exists():
+        pairs.write_text((Public if store.parent == CACHE else Simulator)().ytf_pairs(), "utf-8")
+    return Design.of(store, pairs=pairs)
+
+
 def first_split(name, seed=0):
-    """A workload's training and test sets, as Datasets."""
-    sets = open_sets(workload_store(name, seed))
+    """A workload's training and test sets, as Datasets, for a benchmark of speed."""
+    sets = open_sets(workload_store(name, seed, or_simulated=True))
     training = sets["splits"].to_numpy()[0]
     return sets.isel(set=training), sets.isel(set=~training)
 
@@ -66,6 +87,10 @@ def spams_training(projected, n_atoms=1645, epochs=10, batch=512):
         np.asfortranarray(projected.T, np.float32), K=n_atoms, lambda1=0.025, numThreads=CORES,
         batchsize=batch, iter=round(epochs * len(projected) / batch), verbose=False,
     ).T  # fmt: skip
+
+
+def show(name, figure):
+    print(f"{name}: {figure:.4g}", flush=True)
 
 
 def verdict(name, figure, *, at_most=None, at_least=None):

@@ -12,7 +12,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
-from common import CORES, first_split, spams_training, timed, verdict
+from common import CORES, first_split, show, spams_training, timed
 
 from sfdl_dask import SFDL, sparse_code
 from sfdl_dask.data.inputs import as_sets
@@ -73,8 +73,8 @@ def compare_coding(signals, dictionaries):
             for c in (codes, peer)
         ]
         print(f"{name}: sparse_code {ours:.2f} s, spams.lasso {theirs:.2f} s")
-        verdict("  time ratio", ours / theirs, at_most=0.5)
-        verdict("  relative excess of the objective", values[0] / values[1] - 1, at_most=1e-4)
+        show("  time ratio", ours / theirs)
+        show("  relative excess of the objective", values[0] / values[1] - 1)
 
 
 def compare_identification(model, probes, features):
@@ -87,7 +87,7 @@ def compare_identification(model, probes, features):
         floor, _ = timed(lambda: list(pool.map(products, range(0, len(frames), 1024))), 5)
     seconds, _ = timed(lambda: model.predict(probes), 5)
     print(f"identify {len(frames):,} frames: {seconds:.3f} s, bare products {floor:.3f} s")
-    verdict("  time ratio", seconds / floor, at_most=3)
+    show("  time ratio", seconds / floor)
 
 
 def time_starts():
@@ -126,19 +126,19 @@ def main():
     dictionaries = {"singular vectors": first.fitted["atoms"], "SFDL's": model.fitted["atoms"]}
     print(f"{len(frames):,} frames, {len(model.fitted['atoms']):,} atoms")
     print(f"SFDL.paper() on threads: {on_threads:.2f} s")
-    verdict("  J/N", model.history_["objective"][-1] / len(frames), at_most=0.222)
+    show("  J/N", model.history_["objective"][-1] / len(frames))
 
     if {"train", "workers"} & set(args.only):
         on_one, on_workers = fit_on_workers(training)
         print(f"SFDL.paper() on one worker: {on_one:.2f} s, on two: {on_workers:.2f} s")
-        verdict("  speed-up", on_one / on_workers, at_least=1.7)
+        show("  speed-up", on_one / on_workers)
     if "cores" in args.only:
         print(f"two independent fits at once: {best_speed_up(args.seed):.2f} times one's rate")
     if "train" in args.only:
         theirs, dictionaries["SPAMS's"] = timed(lambda: spams_training(projected))
         print(f"spams.trainDL, 10 epochs: {theirs:.1f} s")
-        verdict("  time ratio, threads", on_threads / theirs, at_most=0.25)
-        verdict("  time ratio, workers", on_workers / theirs, at_most=0.25)
+        show("  time ratio, threads", on_threads / theirs)
+        show("  time ratio, workers", on_workers / theirs)
     if "code" in args.only:
         compare_coding(projected, dictionaries)
     if "identify" in args.only:

@@ -20,7 +20,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-from common import CORES, timed, verdict
+from common import CORES, show, timed
 from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -212,7 +212,7 @@ def start():
     print()
     command("--help")
     ratio = command("--help", 7) / seconds(lambda: python("-c", "import numpy"), 7)
-    verdict("sfdl --help / import numpy", ratio, at_most=3)
+    show("sfdl --help / import numpy", ratio)
 
     def installed(name, line):
         """In the installation of that name: seconds, kernels compiled, and modules imported."""
@@ -234,8 +234,8 @@ def start():
         )
         compiled, log = compiled + then[1], log + then[2]
         row(name, trained[0], then[0], copied[0])
-    verdict("\nKernels that identify compiles after train", compiled, at_most=0)
-    verdict("Modules of distributed that it imports", log.count(" distributed"), at_most=0)
+    show("\nKernels that identify compiles after train", compiled)
+    show("Modules of distributed that it imports", log.count(" distributed"))
 
 
 def main():

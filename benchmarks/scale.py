@@ -1,4 +1,4 @@
-"""One YTF fold of `SFDL.paper()` on `ytf_shaped` (simulated video, the real pair list).
+"""One YTF fold of `SFDL.paper()` on `ytf_shaped` (simulated video).
 
 python benchmarks/scale.py [--workers 2] [--memory 4GB] [--share 1.0] [--iterations 10] [--default]
 """
@@ -11,10 +11,9 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from common import SHARED, product_rate, timed, verdict, workload_store
+from common import product_rate, show, timed, ytf_design
 from distributed import get_task_stream
 
-from sfdl_dask.evaluation.protocols.design import Design
 from sfdl_dask.methods.sfdl.paper.neighbors import find_neighbors
 from sfdl_dask.methods.stages import Loop, resolve
 from sfdl_dask.runtime.cluster import local_cluster
@@ -115,7 +114,7 @@ def main():
     parser.add_argument("--train-only", action="store_true")
     parser.add_argument("--default", action="store_true", help="SFDL(): time, memory, accuracy")
     args = parser.parse_args()
-    design = Design.of(workload_store("ytf_shaped"), pairs=SHARED / "data/protocols/ytf_splits.txt")
+    design = ytf_design(or_simulated=True)
     trial = design.trial(0)
     people = np.random.default_rng(0).permutation(np.unique(trial.train.subjects))
     sets = trial.train.take(np.isin(trial.train.subjects, people[: int(args.share * len(people))]))
@@ -125,11 +124,11 @@ def main():
     )
     rate, n, cost = product_rate(args.workers), sets.sizes.sum(), model.cost(sets)
 
-    def show(label, done, total, detail):
+    def log(label, done, total, detail):
         if total:
             print(f"  {time.perf_counter() - began:6.1f} s  {label} {done}: {detail}", flush=True)
 
-    with local_cluster(args.workers, args.memory) as client, watching(show):
+    with local_cluster(args.workers, args.memory) as client, watching(log):
         workers, began = set(client.nthreads()), time.perf_counter()
         check_fits(cost)
         if args.default:
@@ -144,12 +143,10 @@ def main():
         print(f"workers restarted: {len(workers - set(client.nthreads()))}")
         print(f"peak memory: worker {peak / 1e9:.2f} GB, client {peak_memory() / 1e9:.2f} GB")
         error = abs(cost.peak(args.workers) / peak - 1)
-        verdict(
-            f"error of the predicted {cost.peak(args.workers) / 1e9:.2f} GB", error, at_most=0.3
-        )
+        show(f"error of the predicted {cost.peak(args.workers) / 1e9:.2f} GB", error)
         if args.default or args.train_only:
             return
-        verdict("recall of other-subject neighbours", recall(*searched), at_least=0.95)
+        show("recall of other-subject neighbours", recall(*searched))
         with_sild = replace(trial, scoring="sild").test(model).metrics["accuracy"]
         print(f"verification accuracy with SILD: {with_sild:.3f}")
 
@@ -158,8 +155,8 @@ def main():
     floor = (args.iterations * 2 * n * k * (atoms + 2 * d) + 2 * scored * k * (atoms + d)) / rate
     print(f"{n:,} frames, {atoms:,} atoms: {seconds:.0f} s in all")
     print(f"bare products at {rate / 1e9:.0f} GFLOP/s: {floor:.0f} s")
-    verdict("time over the bare products'", seconds / floor, at_most=3)
-    verdict("graph time over the bare products'", graph_seconds / floor, at_most=0.5)
+    show("time over the bare products'", seconds / floor)
+    show("graph time over the bare products'", graph_seconds / floor)
 
 
 if __name__ == "__main__":

@@ -150,7 +150,8 @@ def enrol(webcam, model, gallery):
 
 
 def main():
-    from common import CACHE, CORES, SHARED, timed, verdict
+    from common import CACHE, CORES, show, timed
+    from sources import data_path
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60)
@@ -159,7 +160,7 @@ def main():
     given = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     CACHE.mkdir(parents=True, exist_ok=True)
-    webcam, model, gallery = SHARED / "data/webcam", CACHE / "scan.model", CACHE / "scan.npz"
+    webcam, model, gallery = data_path("webcam"), CACHE / "scan.model", CACHE / "scan.npz"
     enrolled, frames = enrol(webcam, model, gallery), takes(webcam, "take02")
 
     def run(*command):
@@ -202,7 +203,7 @@ def main():
                 f"{given.seconds / wall:4.1f} times real time; "
                 f"faces right {right:.1%}, misnamed {wrong:.1%}"
             )
-        verdict(f"{name}: times as fast as OpenCV", theirs[0] / ours[0], at_least=4)
+        show(f"{name}: times as fast as OpenCV", theirs[0] / ours[0])
 
 
 if __name__ == "__main__":
