@@ -1,5 +1,6 @@
 """The entry point: commands, and exit statuses."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -50,6 +51,8 @@ for _name in COMMANDS:
 def main(args: list[str] | None = None) -> None:
     if args is None:  # the process is ours
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        # threadpoolctl cannot limit the BLAS of macOS, which reads this before NumPy first uses it.
+        os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
     try:
         app(args, prog_name="sfdl")
     except (InputError, OSError) as error:

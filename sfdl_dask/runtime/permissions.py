@@ -42,7 +42,7 @@ class Access:
 
     def make_folder(self, folder: Path) -> None:
         """Create it, and the folders above it that are missing."""
-        if not folder.is_dir():
+        if not folder.is_dir() and folder != folder.parent:  # on Windows, a root can be missing
             self.make_folder(folder.parent)
             with suppress(FileExistsError):
                 folder.mkdir(self.mode)

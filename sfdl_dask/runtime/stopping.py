@@ -34,13 +34,19 @@ def _stop(*_: object) -> None:
         raise Interrupted
 
 
+def _signal_ourselves() -> None:
+    if sys.platform == "win32":  # where os.kill ends the process, and runs no handler
+        signal.raise_signal(signal.SIGTERM)
+    else:  # this also wakes a main thread that waits
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 @contextmanager
 def interruptible(seconds: float | None = None) -> Iterator[None]:
     """A stop signal, or the end of `seconds`, raises `Interrupted`. For the main thread only."""
 
     def stop_after(delay: float) -> None:
-        arguments = os.getpid(), signal.SIGTERM
-        timer = threading.Timer(min(delay, threading.TIMEOUT_MAX), os.kill, arguments)
+        timer = threading.Timer(min(delay, threading.TIMEOUT_MAX), _signal_ourselves)
         stack.callback(timer.cancel)
         timer.start()
 

@@ -21,7 +21,7 @@ def warm_up(*modules: str) -> None:
 
     It returns at once, and only a process's first call has any effect.
     """
-    if START_METHOD != "forkserver":
+    if sys.platform != "linux":
         return
     from multiprocessing import forkserver, resource_tracker
 

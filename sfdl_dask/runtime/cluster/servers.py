@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import ExitStack
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -28,6 +30,13 @@ logger = logging.getLogger(__name__)
 _WORKER_PATIENCE = 60  # seconds; they are often started together with their scheduler
 
 
+def _run(serving: Coroutine[None, None, None]) -> None:
+    with settings(), ExitStack() as stack:
+        for number in STOP_SIGNALS:
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        asyncio.run(serving)
+
+
 async def _until_stopped(servers: Sequence[Scheduler | Nanny], started: Callable[[], None]) -> None:
     """Start the servers, and wait until all have closed or a signal arrives."""
 
@@ -36,9 +45,13 @@ async def _until_stopped(servers: Sequence[Scheduler | Nanny], started: Callable
         started()
         await asyncio.gather(*(server.finished() for server in servers))
 
+    def stop(*_: object) -> None:
+        if not running.done():
+            running.get_loop().call_soon_threadsafe(running.cancel)
+
     running = asyncio.ensure_future(run())
     for number in STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        signal.signal(number, stop)  # Windows has no loop.add_signal_handler
     keep_secrets_out_of_logs()
     await asyncio.wait([running])
     if not running.cancelled():
@@ -64,8 +77,7 @@ def serve_scheduler(
         finally:
             await scheduler.close()
 
-    with settings():
-        asyncio.run(serve())
+    _run(serve())
 
 
 def serve_workers(
@@ -100,5 +112,4 @@ def serve_workers(
             await kill_workers(nannies)
             await asyncio.gather(*(nanny.close() for nanny in nannies))
 
-    with settings():
-        asyncio.run(serve())
+    _run(serve())

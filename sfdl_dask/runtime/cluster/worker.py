@@ -2,12 +2,12 @@
 
 import logging
 import os
-import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+import psutil
 from distributed import Nanny, Worker, WorkerPlugin
 from threadpoolctl import threadpool_limits
 
@@ -70,5 +70,5 @@ async def kill_workers(nannies: Iterable[Nanny]) -> None:
     for nanny in nannies:
         if pid := nanny.pid:
             nanny.close_gracefully()  # or it would start another
-            with suppress(ProcessLookupError):
-                os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+            with suppress(psutil.Error):
+                psutil.Process(pid).kill()

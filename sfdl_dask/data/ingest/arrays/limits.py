@@ -1,11 +1,11 @@
 """Refusing an array for the size that its file declares, before any of it is read."""
 
 import math
-import resource
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 
 from sfdl_dask.data.ingest.clips import Unreadable
 from sfdl_dask.data.recipe import MAX_PIXELS, check_set_size
@@ -38,8 +38,8 @@ def check_bytes(declared: int, source: str, file_size: float = math.inf) -> None
     size = f"{declared / 1e9:,.2f} GB"
     if declared > _MOST_DEFLATED * file_size:
         raise Unreadable(source, f"it declares {size}, past the limit of what its size can hold")
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    limit = min(MEMORY_LIMIT, math.inf if cap == resource.RLIM_INFINITY else cap) / _COPIES
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1  # ulimit -v
+    limit = min(MEMORY_LIMIT, cap if cap > 0 else math.inf) / _COPIES
     if declared > limit:
         raise Unreadable(
             source,

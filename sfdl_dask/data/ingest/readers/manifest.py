@@ -121,7 +121,8 @@ def _set_name(row: Row, subject: str, entry: _Entry, folder: Path) -> str:
     if not name:
         grouped = suffix(path.name) in IMAGES and entry.scenario != STILL
         place = path.parent if grouped else path if path.is_dir() else path.with_suffix("")
-        name = os.path.relpath(place, folder).lstrip("./")
+        drives_aside = (os.path.splitdrive(one)[1] for one in (place, folder))
+        name = os.path.relpath(*drives_aside).lstrip(f".{os.sep}")
     name = set_name_of(name)
     return name if name.startswith(f"{subject}/") else f"{subject}/{name}".rstrip("/")
 
