@@ -37,7 +37,8 @@ PROBES = 60  # people of each kind, known and strange
 class Albums:
     """Sets of any length. A probe takes an album's last pictures, and a gallery its first."""
 
-    def __init__(self, albums, rng):
+    def __init__(self, albums):
+        rng = np.random.default_rng([0, 0])  # one order for all draws, which then share embeddings
         self.albums = [album[rng.permutation(len(album))] for album in albums]
         self.sizes = np.array([len(album) for album in albums])
 
@@ -102,10 +103,9 @@ def test_pairs(table, model, albums, strangers):
 
 def one_draw(table, name, pictures, seed, options):
     rng = np.random.default_rng([seed, options.design])
-    albums, everyone = Albums(pictures, rng), rng.permutation(len(pictures))
+    albums, everyone = Albums(pictures), rng.permutation(len(pictures))
     ours = everyone[everyone % 2 != options.design] if options.data == "lfw" else everyone
-    fit = albums.having(ours, 9)
-    train = fit[np.argsort(albums.sizes[fit] >= 16, kind="stable")][: options.people]
+    train = albums.having(ours, 9)[: options.people]
     strangers, others = ours[~np.isin(ours, train)], np.setdiff1d(everyone, ours)
     arrays = [albums.albums[person][start : start + 4] for person in train for start in (0, 4)]
     kinds = ["still" if name.startswith("sda") else "video", "video"] * len(train)

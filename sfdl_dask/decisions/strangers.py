@@ -17,7 +17,7 @@ from sfdl_dask.runtime.storage import digest
 
 _MOST_PARTS, _MOST_FITS = 5, 6
 _LENGTHS, _MOST_VIEWS, _FRAMES_A_LENGTH = (1, 2, 4, 16), 4, 32
-_MOST_MATCHED, _MOST_PAIRS = 120, 20_000  # people of a part; pairs of sets, where each is costly
+_MOST_MATCHED, _MOST_PAIRS = 120, 30_000  # people of a part; pairs of sets, where each is costly
 
 
 def held_out(model: Any, sets: Sets, seed: int) -> Iterator[tuple[Any, Sets]]:
@@ -123,13 +123,18 @@ def matched(scorer: Any, gallery: Views, probes: Views, *, as_pairs: bool) -> Sc
     """Scores between different people, by `match` or else by `score_pairs`."""
     gallery, probes = gallery.of_at_most(_MOST_MATCHED), probes.of_at_most(_MOST_MATCHED)
     pairs = np.argwhere(probes.sets.subjects[:, None] != gallery.sets.subjects)
-    if as_pairs:
-        pairs = np.random.default_rng(0).permutation(pairs)[:_MOST_PAIRS]
+    levels = np.column_stack([probes.levels[pairs[:, 0]], gallery.levels[pairs[:, 1]]])
+    if as_pairs:  # as many for each two lengths, though the longest have the fewest views
+        kinds = np.unique(levels @ [1, LONGEST], return_inverse=True)[1]
+        counts = np.bincount(kinds)
+        kept = np.random.default_rng(0).random(len(pairs)) * counts[kinds] < _MOST_PAIRS / len(
+            counts
+        )
+        pairs, levels = pairs[kept], levels[kept]
         scores = scorer.score_pairs(
             join([probes.sets, gallery.sets]), np.add(pairs, [0, len(probes.sets)])
         )
     else:
         scores = scorer.match(gallery.sets, probes.sets)[tuple(pairs.T)]
-    levels = np.column_stack([probes.levels[pairs[:, 0]], gallery.levels[pairs[:, 1]]])
     people = np.unique(probes.sets.subjects).tolist()
     return Scores(finite(scores), levels, {(a, b) for a in people for b in people if a < b})

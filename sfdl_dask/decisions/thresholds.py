@@ -73,6 +73,8 @@ def fit_grid(
     table = (centres + heights[:, None] * spreads).reshape(-1, *shape)
     for axis in range(1, 1 + sides):
         table = np.maximum.reduceat(table, starts, axis)
+        if sides == 2:  # two people never look less alike for more frames, so a fall is chance
+            table = np.maximum.accumulate(table, axis)
         if len(starts) == 1:
             table = np.concatenate([table, table + _GROWTH * spreads.max()], axis)
     kept = lengths[starts] if len(starts) > 1 else lengths[0] * np.array([1.0, 2.0])
