@@ -109,7 +109,7 @@ def test_a_stopped_scan_continues_and_then_leaves_nothing(
     assert sfdl(*command).status == 75
     with checkpointing(tmp_path / "c", np.inf):
         assert whole(scan(load_model(tmp_path / "m"), visits, sheet=tmp_path / "a.png")) == expected
-    assert [followed.count(first) for first in (0, 9, 18, 27)] == [1, 1, 1, 1]
+    assert [followed.count(first) for first in (0, 9, 27)] == [1, 1, 1]
     assert (tmp_path / "a.png").read_bytes() == (tmp_path / "whole.png").read_bytes()
     assert sfdl(*command).status == 0 and not (tmp_path / "c").exists()
 

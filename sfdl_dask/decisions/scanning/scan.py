@@ -227,9 +227,9 @@ class _Scanning:
         return digest(__version__, learnt, gallery and gallery.key, files, self.recipe, self.draws)
 
     def _waves(self, done: int) -> Iterator[list[Span]]:
-        """The spans to run at once: few at first, so that a short run keeps something too."""
+        """The spans to run at once: fewer at first, so that a short run keeps something too."""
         each = (spans_of(i, video.timeline, video.sampled) for i, video in enumerate(self.videos))
-        spans, depth = islice(chain.from_iterable(each), done, None), 1
+        spans, depth = islice(chain.from_iterable(each), done, None), 2
         while True:
             client = current_client()
             threads = sum(client.nthreads().values()) if client else os.cpu_count()

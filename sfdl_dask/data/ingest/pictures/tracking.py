@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Literal
 
 import numpy as np
@@ -30,26 +30,33 @@ _HELD_CROPS = 3000
 def settled_pieces(blocks: Iterable[list[Piece]], network: Network | None) -> Iterator[Piece]:
     """Pieces of one face each, in order of their start, with embeddings if there is a network.
 
-    A piece stays whole if the network sees one person at both its ends. Otherwise it is cut at
-    each doubt.
+    Without a network, a piece is cut at every doubt.
     """
     for block in blocks:
-        pieces, parts = [], {piece: piece.parts() for piece in block}
-        _embed([end for own in parts.values() for end in dict.fromkeys([own[0], own[-1]])], network)
-        for piece, own in parts.items():
-            first, last = own[0].embedding, own[-1].embedding
-            if first is not None and last is not None and first @ last >= _SAME_AT_BOTH_ENDS:
-                piece.embedding = _unit(first + last)
-            pieces += own if piece.embedding is None else [piece]
-        _embed([piece for piece in pieces if piece.embedding is None], network)
+        runs = [piece.parts() for piece in block]
+        pieces = _of_one_person(runs, network) if network else chain.from_iterable(runs)
         yield from sorted(pieces, key=lambda piece: piece.sightings[0].index)
 
 
-def _embed(pieces: list[Piece], network: Network | None) -> None:
-    if network and pieces:
-        crops = [crop for piece in pieces for crop in best_crops(piece.sightings, 1)]
-        for piece, row in zip(pieces, embed(network, crops), strict=True):
-            piece.embedding = _unit(row)
+def _of_one_person(runs: list[list[Piece]], network: Network) -> Iterator[Piece]:
+    """A run of parts is whole if one person is at both ends, or else cut at its sharpest change."""
+    embeddings: dict[Piece, np.ndarray] = {}
+    while runs:
+        ends = dict.fromkeys(end for run in runs for end in (run[0], run[-1]))
+        if new := [end for end in ends if end not in embeddings]:
+            crops = [crop for end in new for crop in best_crops(end.sightings, 1)]
+            embeddings.update(zip(new, map(_unit, embed(network, crops)), strict=True))
+        halves = []
+        for run in runs:
+            first, last = embeddings[run[0]], embeddings[run[-1]]
+            if len(run) == 1 or first @ last >= _SAME_AT_BOTH_ENDS:
+                sightings = [sighting for part in run for sighting in part.sightings]
+                patterns = [pattern for part in run for pattern in part.patterns]
+                yield Piece(sightings, patterns, embedding=_unit(first + last))
+            else:
+                cut = 1 + int(np.argmin([part.sightings[0].steadiness for part in run[1:]]))
+                halves += run[:cut], run[cut:]
+        runs = halves
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:
