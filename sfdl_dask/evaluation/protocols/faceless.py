@@ -44,7 +44,7 @@ def counting(faceless: Sequence[Sequence[str]], outcome: Outcome) -> Outcome:
     added = dict(zip(("probe", "subject", "scenario"), zip(*faceless, strict=True), strict=True))
     alike = {"predicted": "", "score": np.nan, "rank": outcome.n_candidates + 1, "accepted": False}
     items = {
-        name: np.append(values, added.get(name) or [alike[name]] * len(faceless))
+        name: np.append(values, np.array(added.get(name) or [alike[name]] * len(faceless)))
         for name, values in outcome.items.items()
     }
     share = 1 - len(faceless) / np.count_nonzero(items["rank"])

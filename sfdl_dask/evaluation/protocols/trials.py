@@ -69,7 +69,8 @@ class Trial:
     def with_each(self, change: Callable[[Sets], Sets]) -> Self:
         """The trial with `change` applied to all its sets."""
         values = {own.name: getattr(self, own.name) for own in fields(self)}
-        return replace(self, **{k: change(v) for k, v in values.items() if isinstance(v, Sets)})
+        changed: dict[str, Any] = {k: change(v) for k, v in values.items() if isinstance(v, Sets)}
+        return replace(self, **changed)
 
 
 def predictions(model: Any, probes: Sets) -> np.ndarray | None:

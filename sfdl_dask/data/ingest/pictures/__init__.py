@@ -1,1 +1,1 @@
-"""From image and video files to grey faces of one size."""
+"""From image and video files to faces of one size."""

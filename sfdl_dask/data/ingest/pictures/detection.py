@@ -78,10 +78,10 @@ class BoxFinder:
 
 def _turned_back(face: Face, turned: np.ndarray, quarters: int) -> Face:
     """A face in a picture that was turned to the left, where it lies in the picture itself."""
-    (height, width), (x, y, *sides, _) = turned.shape, face.box
+    (height, width), (x, y) = turned.shape, face.box[:2]
     for _ in range(quarters):
         x, y, width, height = height - y, x, height, width
-    return Face(Box(x, y, *sides, 90 * quarters), face.score)
+    return Face(face.box._replace(x=x, y=y, angle=90 * quarters), face.score)
 
 
 Finder = BoxFinder | LandmarkFinder

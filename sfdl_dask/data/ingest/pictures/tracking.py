@@ -46,7 +46,7 @@ def _of_one_person(runs: list[list[Piece]], network: Network) -> Iterator[Piece]
         if new := [end for end in ends if end not in embeddings]:
             crops = [crop for end in new for crop in best_crops(end.sightings, 1)]
             embeddings.update(zip(new, map(_unit, embed(network, crops)), strict=True))
-        halves = []
+        halves: list[list[Piece]] = []
         for run in runs:
             first, last = embeddings[run[0]], embeddings[run[-1]]
             if len(run) == 1 or first @ last >= _SAME_AT_BOTH_ENDS:
