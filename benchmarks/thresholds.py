@@ -16,7 +16,7 @@ from copy import copy
 from functools import partial
 
 import numpy as np
-from common import SHARED
+from sources import Public
 
 from sfdl_dask import SDA, SFDL, as_sets, identify, verify
 from sfdl_dask.decisions.calibration import set_thresholds
@@ -150,11 +150,9 @@ def main():
     parser.add_argument("--design", action="store_true")
     options = parser.parse_args()
     if options.data == "lfw":
-        with np.load(SHARED / "data/lfw_photos.npz") as lfw:
-            pictures = np.split(lfw["photos"], np.cumsum(np.bincount(lfw["person"]))[:-1])
+        pictures = Public().people()
     else:
-        with np.load(SHARED / "data/pie.npz") as pie:
-            pictures = np.split(pie["frames"], 67)
+        pictures = np.split(np.concatenate(Public().sets("pie")[0]), 67)
     for name in options.methods:
         table = defaultdict(partial(np.zeros, 5, int))
         for seed in range(options.draws):
