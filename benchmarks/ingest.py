@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 from common import CACHE, show, timed
 from PIL import Image
+from sources import tinted
 
 from sfdl_dask import ingest, simulate
 from sfdl_dask.data.inputs import as_sets
@@ -33,8 +34,7 @@ def jpeg_tree(frames, side):
         sets = simulate("memory://faces", subjects=5, frames=10, size=(side, side), overwrite=True)
         files = []
         for face in np.concatenate(as_sets(sets).read()):
-            tinted = (face[:, :, None] * [1, 0.8, 0.7]).astype(np.uint8)
-            Image.fromarray(tinted).save(file := io.BytesIO(), "JPEG", quality=90)
+            Image.fromarray(tinted(face)).save(file := io.BytesIO(), "JPEG", quality=90)
             files.append(file.getvalue())
         for n in range(frames):
             folder = root / f"person{n // SET_FRAMES // 4}" / str(n // SET_FRAMES % 4)

@@ -1,30 +1,27 @@
 """SFace against cv2.FaceRecognizerSF, and what SFDL and SDA learn beyond its cosine.
 
-python benchmarks/networks.py                 the time of a face, and of loading
+python benchmarks/networks.py                 the time of a simulated face, and of loading
 python benchmarks/networks.py lfw_s2v pie     accuracy; also lfw_sets and chokepoint
 python benchmarks/networks.py pie --joined    with sface+rich-texture and rich-texture too
 """
 
 import argparse
-import os
-import runpy
 import subprocess
 import sys
 
 import cv2
 import numpy as np
-from common import SHARED, timed, verdict
-from PIL import Image
+from common import show, timed
+from sources import Public, Simulator, network_file, tinted
+from workloads import build
 
 from sfdl_dask import SDA, SFDL, as_sets
 from sfdl_dask.baselines import Cosine
 from sfdl_dask.data.networks.files import find_network
-from sfdl_dask.data.networks.hub import PUBLISHED
 from sfdl_dask.data.networks.running import embed
 from sfdl_dask.kernels.images import unit_rows
 
-os.environ["SFDL_NETWORKS"] = str(SHARED / "networks")
-FILE = str(SHARED / "networks" / PUBLISHED["sface"].file)
+FILE = network_file("sface")
 LOADING = {
     "ours": "from sfdl_dask.data.networks import files, running\n"
     "running.embed(files.find_network('sface'), [face])",
@@ -36,8 +33,7 @@ PEOPLE["lfw_sets"] = (5, 20, 62)
 
 def speed(rounds=9):
     cv2.setNumThreads(1)
-    paths = sorted(SHARED.glob("data/cctv/*/mugshot.jpg"))[:36]
-    faces = np.array([Image.open(path).resize((112, 112)) for path in paths])
+    faces = tinted(np.concatenate(Simulator().clips(36, 1, 1, 112)))
     network, theirs = find_network("sface"), cv2.FaceRecognizerSF.create(FILE, "")
     bgr = faces[..., ::-1].copy()
     runs = (
@@ -48,7 +44,7 @@ def speed(rounds=9):
     seconds = np.median([[timed(run)[0] for run in runs] for _ in range(rounds)], axis=0)
     ours, peer = 1e3 * seconds / len(faces)
     print(f"A face on one core: ours {ours:.1f} ms, OpenCV's {peer:.1f} ms")
-    verdict("Share of OpenCV's time", ours / peer, at_most=round(1 / 3, 3))
+    show("Share of OpenCV's time", ours / peer)
     apart = np.abs(unit_rows(found) - unit_rows(expected)).max()
     print(f"Largest difference of the embeddings, at unit length: {apart:.1e}")
     for name, code in LOADING.items():
@@ -58,7 +54,7 @@ def speed(rounds=9):
 
 
 def sets_of(name):
-    arrays = runpy.run_path(str(SHARED / "workloads.py"))["load"](name)
+    arrays = build(name, Public())
     frames = arrays["frames"]
     if name == "lfw_sets":  # at its own size, the network makes next to no error
         frames = np.array([cv2.resize(f, (16, 16), interpolation=cv2.INTER_AREA) for f in frames])

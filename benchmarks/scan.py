@@ -151,7 +151,7 @@ def enrol(webcam, model, gallery):
 
 def main():
     from common import CACHE, CORES, show, timed
-    from sources import data_path
+    from sources import VARIABLE, Simulator, data_path
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60)
@@ -159,19 +159,24 @@ def main():
     parser.add_argument("--full-size", action="store_true")
     given = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-    CACHE.mkdir(parents=True, exist_ok=True)
-    webcam, model, gallery = data_path("webcam"), CACHE / "scan.model", CACHE / "scan.npz"
+    if os.environ.get(VARIABLE):
+        cache, webcam = CACHE, data_path("webcam")
+    else:
+        print(f"{VARIABLE} is not set. The heads are drawn, and SFace takes them all for one.")
+        cache, webcam = CACHE / "simulator", Simulator().webcam(CACHE / "simulator/webcam")
+    cache.mkdir(parents=True, exist_ok=True)
+    model, gallery = cache / "scan.model", cache / "scan.npz"
     enrolled, frames = enrol(webcam, model, gallery), takes(webcam, "take02")
 
     def run(*command):
         before = os.times()
         seconds, output = timed(
-            lambda: subprocess.check_output([sys.executable, *command], cwd=CACHE)
+            lambda: subprocess.check_output([sys.executable, *command], cwd=cache)
         )
         return seconds, sum(os.times()[2:4]) - sum(before[2:4]), json.loads(output)
 
     for name in given.sizes:
-        size, video = SIZES[name], CACHE / f"scan-{name}-{given.seconds}.mp4"
+        size, video = SIZES[name], cache / f"scan-{name}-{given.seconds}.mp4"
         shown = script(list(frames), size[3] * size[4], given.seconds * RATE)
         if not video.exists():
             film(video, frames, shown, size)

@@ -14,6 +14,8 @@ from scipy.io import loadmat
 
 from sfdl_dask import as_sets, simulate
 from sfdl_dask.data.files import listing
+from sfdl_dask.data.networks import hub
+from sfdl_dask.data.networks.files import find_network
 
 VARIABLE = "SFDL_BENCHMARK_DATA"
 ALBUM_LIMIT = 20
@@ -33,9 +35,20 @@ def data_path(*forms):
     )
 
 
+def network_file(name):
+    """The path of "sface" or "yunet", for OpenCV. It is found or downloaded as the product's is."""
+    find_network(name)
+    published, folder = hub.PUBLISHED[name], hub.networks_folder()
+    return str(folder / published.file if folder else hub.cached(published))
+
+
 def grey(paths, side):
     pictures = (Image.open(path).convert("L") for path in paths)
     return np.array([one.resize((side, side), Image.Resampling.BOX) for one in pictures])
+
+
+def tinted(frames):
+    return (frames[..., None] * [1, 0.8, 0.7]).astype(np.uint8)
 
 
 class Public:
@@ -87,7 +100,7 @@ class Simulator:
     # How many of YTF's people have one video, two videos, and so on.
     YTF_PEOPLE = (591, 471, 307, 167, 51, 8)
 
-    def _clips(self, subjects, clips, length, side):
+    def clips(self, subjects, clips, length, side):
         frames = length * 4 // 3  # the simulator's clips are up to a quarter shorter
         drawn = simulate(
             "memory://workload", subjects=subjects, clips=clips, frames=frames, size=(side, side),
@@ -96,11 +109,11 @@ class Simulator:
         return [clip[:length] for clip in as_sets(drawn).read()]
 
     def albums(self, count, photos):
-        return np.split(np.concatenate(self._clips(count, photos, 1, 64)), count)
+        return np.split(np.concatenate(self.clips(count, photos, 1, 64)), count)
 
     def sets(self, name):
         subjects, each, _, _ = SHAPES[name]
-        return self._clips(*SHAPES[name]), [f"p{i // each:04}" for i in range(subjects * each)]
+        return self.clips(*SHAPES[name]), [f"p{i // each:04}" for i in range(subjects * each)]
 
     def ytf_videos(self):
         counts = np.repeat(np.arange(1, 7), self.YTF_PEOPLE)
@@ -117,3 +130,13 @@ class Simulator:
             for i, (one, other) in enumerate(videos[np.r_[pairs[same][:250], pairs[~same][:250]]]):
                 rows.append(f"{fold + 1}, {i + 1}, {one}, {other}, {int(i < 250)}\n")
         return "".join(rows)
+
+    def webcam(self, folder):
+        """Six people's two takes of 20 whole frames, which the detector takes for faces."""
+        for number, clip in enumerate(self.clips(6, 2, 20, 280)):
+            take = folder / f"p{number // 2}" / f"take0{number % 2 + 1}"
+            take.mkdir(parents=True, exist_ok=True)
+            scenes = np.pad(clip, ((0, 0), (100, 100), (180, 180)), constant_values=51)
+            for i, scene in enumerate(scenes):
+                Image.fromarray(tinted(scene)).save(take / f"{i + 1}.jpg")
+        return folder
