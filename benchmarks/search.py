@@ -5,7 +5,7 @@ python benchmarks/search.py [--workloads NAME...] [--folds N] [--only halving gr
 Every search gets the same outer folds, the same validation split of each, and two cores. It then
 fits its choice on the whole fold and tests it. scikit-learn's searches get the frames in memory and
 warm processes. HalvingGridSearchCV is tried with each resource, and its best time counts, whatever
-its accuracy.
+its accuracy. One fold gives coarse accuracies: for those, add `--only halving grid --folds 5`.
 """
 
 import argparse
@@ -31,13 +31,7 @@ GRID = {
 }
 WARM_UP = {"n_atoms": [2, 3, 4, 5]}
 # The protocol and the fixed parameters. PIE's own splits leave one pose to validate on another.
-WORKLOADS = {
-    "eth80": ({}, {"frame_size": (20, 20), "n_components": 100}),
-    "pie": (
-        {"protocol": "kfold"},
-        {"frame_size": (20, 20), "n_components": 100, "frames_per_set": 7},
-    ),
-}
+WORKLOADS = {"eth80": ({}, {}), "pie": ({"protocol": "kfold"}, {"frames_per_set": 7})}
 # Each resource at its least, with a factor that leaves only a few points after the first round.
 HALVINGS = [
     {"resource": "max_iter", "min_resources": 1, "max_resources": 10, "factor": 10},
@@ -131,7 +125,7 @@ def main():
     searches = "halving", "grid", "GridSearchCV", "HalvingGridSearchCV"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--folds", type=int, default=2)
+    parser.add_argument("--folds", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=searches, default=searches)
     parser.add_argument("--cpu", action="store_true", help="CPU time in one process, if it is busy")
     args = parser.parse_args()

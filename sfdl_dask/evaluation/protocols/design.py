@@ -146,18 +146,6 @@ class Design:
     def folds(self) -> list[int]:
         return list(range(len(self.trials)))
 
-    def described(self) -> dict[str, Any]:
-        """As a plan's groups record it."""
-        return {
-            "store": self.name,
-            "store_url": self.url,
-            "data_digest": self.sets.key,
-            "dataset": self.experiment.protocol or "",
-            "protocol": self.protocol,
-            "seed": self.seed,
-            "departures": self.departures,
-        }
-
     def trial(self, fold: int) -> Trial:
         if checked(Whole, fold, "fold") >= len(self.trials):
             raise InputError(

@@ -1,22 +1,22 @@
 """Successive halving: the early rounds, in which points are tried cheaply and most are dropped."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from sfdl_dask.errors import InputError
 from sfdl_dask.evaluation.points import Point
 from sfdl_dask.evaluation.protocols.subsets import capped, generator
 from sfdl_dask.evaluation.protocols.trials import Trial
-from sfdl_dask.methods.building import parameters_of, set_parameter
+from sfdl_dask.methods.building import set_parameter
 
 Halve = Literal["auto", "people", "iterations"]
 
-_KEPT, _FINALISTS = 1 / 5, 3
-_PEOPLE, _ITERATIONS = 1 / 3, 1 / 4  # of the next round's
+_THINNING, _FINALISTS = 6, 3  # a round keeps one point in so many, but at least so many
+_PEOPLE, _ITERATIONS = 1 / 4, 1 / 5  # of the next round's
 _FEWEST_PEOPLE = 12  # with fewer, most points tie
 _FEWEST_FRAMES = 8  # of a set
 
@@ -39,7 +39,7 @@ def early_rounds(points: list[Point], halve: Halve, iterates: bool) -> list[Roun
         raise InputError(f'halve = "iterations" needs a max_iter, which {points[0].label} lacks.')
     kept = [len(points)]
     while kept[-1] > _FINALISTS:
-        kept.append(max(_FINALISTS, math.ceil(kept[-1] * _KEPT)))
+        kept.append(max(_FINALISTS, math.ceil(kept[-1] / _THINNING)))
     shortens = halve == "iterations" or (halve == "auto" and iterates)
     return [
         Round(
@@ -51,18 +51,18 @@ def early_rounds(points: list[Point], halve: Halve, iterates: bool) -> list[Roun
     ]
 
 
-def _iteration_limits(point: Point) -> dict[str, Any]:
-    own = parameters_of(point.estimator).items()
-    return {k: v for k, v in own if k.endswith("max_iter") and isinstance(v, int | np.integer)}
+def _iteration_limits(point: Point) -> dict[str, int]:
+    own = point.parameters.items()
+    return {name: limit for name, limit in own if name.endswith("max_iter") and type(limit) is int}
 
 
 def shortened(point: Point, share: float) -> Point:
     """The point with this share of its iterations, rounded up."""
     if share == 1:
         return point
-    estimator = clone(point.estimator, safe=False)
+    estimator = deepcopy(point.estimator)
     for name, limit in _iteration_limits(point).items():
-        set_parameter(estimator, name, math.ceil(share * limit) if limit > 0 else limit)
+        set_parameter(estimator, name, math.ceil(round(share * limit, 6)) if limit > 0 else limit)
     return Point.of(estimator, point.given, point.label)
 
 

@@ -45,7 +45,7 @@ def test_halving_finds_the_grids_accuracy_with_less_work(config, scripted, tmp_p
     # The last round goes on from the second, on the same stages.
     assert len(scripted.events("iteration")) == 20 * 1 + 4 * 4 + 3 * 12 + 16
     fitted = [event["sets"] for event in scripted.events("centres")]
-    assert [len(own) for own in fitted] == [14 * 3, 42 * 3, 42 * 4]
+    assert [len(own) for own in fitted] == [12 * 3, 42 * 3, 42 * 4]
     tested = set(cells.probe.values.flat)
     assert not tested & {*tried.probe.values.flat, *np.concatenate(fitted)}
 
