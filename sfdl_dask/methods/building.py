@@ -98,10 +98,14 @@ def set_parameter(estimator: Any, name: str, value: Any) -> None:
         setattr(estimator, name, value)
 
 
-def seeded(estimator: Any, seed: int) -> Any:
-    """The estimator, with `seed` for each `random_state` that is None, so that cells repeat."""
+def seeded(estimator: Any, seed: int, *, always: bool = False) -> Any:
+    """The estimator, with `seed` for each `random_state` that is None, so that cells repeat.
+
+    With `always`, the seed also replaces the default of its own `random_state`.
+    """
     for name, value in parameters_of(estimator).items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
+        unset = name.endswith("__random_state") and value is None
+        if unset or (name == "random_state" and (always or value is None) and value != seed):
             set_parameter(estimator, name, seed)
     return estimator
 

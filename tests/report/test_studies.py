@@ -8,6 +8,8 @@ from report_helpers import plan_only, read, store_of
 
 from sfdl_dask import SFDL, evaluate, simulate, sweep, write_report
 from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.evaluation.sweeps.file import read_config
+from sfdl_dask.evaluation.sweeps.plan import Plan
 from sfdl_dask.methods.registry import METHODS
 from sfdl_dask.report.tables import quoted
 
@@ -53,6 +55,12 @@ def test_a_study_plans_on_every_suitable_store(name, stores, sfdl, tmp_path):
     assert done.status == 0, done.err
     work = json.loads(done.out)
     assert work["cells"] >= 2 * len(suitable) and not work["errors"]
+
+
+@pytest.mark.parametrize("name", sorted(STUDIES.keys() - {"descriptors"}))
+def test_a_study_gives_its_methods_the_same_features(name, stores):
+    plan = Plan.of(read_config(STUDIES[name], [stores["cox" if name in WITH_STILLS else "clips"]]))
+    assert len({point["features"] for group in plan.groups for point in group["points"]}) == 1
 
 
 def test_all_studies_run_into_one_folder_and_one_report(stores, tmp_path):

@@ -26,9 +26,7 @@ from sfdl_dask.evaluation.protocols.subsets import generator
 from sfdl_dask.evaluation.protocols.trials import Trial
 from sfdl_dask.methods.building import (
     build_estimator,
-    parameters_of,
     seeded,
-    set_parameter,
 )
 from sfdl_dask.methods.interfaces import HasSignatures, supports
 from sfdl_dask.runtime.storage import Location, digest, without_secrets
@@ -193,9 +191,7 @@ def estimator_for(
     params = dict(params or {})
     paper = _paper_parameters(experiment, protocol, str(name).lower()) if preset else {}
     estimator = build_estimator(name, preset, paper | params, folder or Path.cwd())
-    if isinstance(name, str) and "random_state" in parameters_of(estimator).keys() - params.keys():
-        set_parameter(estimator, "random_state", seed)
-    return seeded(estimator, seed)
+    return seeded(estimator, seed, always=isinstance(name, str) and "random_state" not in params)
 
 
 def _splitter_and_name(protocol: Any, n_folds: int | None) -> tuple[Any, str]:
