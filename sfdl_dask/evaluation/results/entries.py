@@ -56,11 +56,15 @@ def saved_cells(groups: list[Record], folder: ResultsFolder) -> dict[str, Record
     return folder.cells(key for p in points for keys in (p["test"], *_by_round(p)) for key in keys)
 
 
+def _merit(record: Record) -> tuple[float, float]:
+    return record["metrics"]["accuracy"], record.get("margin", 0)
+
+
 def _search(group: Record, position: int, records: Records) -> tuple[list[Entry], Entry]:
     """One fold's validation entries, as far as they are known, and the test that they choose.
 
-    Each round keeps its most accurate points, and the last keeps one. Ties go to the larger margin
-    in an early round, and then to the first point. Test cells are never looked at.
+    Each round keeps the first of its most accurate points. An early one also keeps the next best,
+    where ties go to the larger margin. Test cells are never looked at.
     """
     points, early = group["points"], group.get("early_rounds", [])
     tried: list[Entry] = []
@@ -72,13 +76,11 @@ def _search(group: Record, position: int, records: Records) -> tuple[list[Entry]
         ]
         if not all(key in records for key in keys):
             return tried + here, Entry(group, position, None, None, selected=True)
-        is_early, scores = number < len(early), {}
-        for i, record in enumerate(map(records.__getitem__, keys)):
-            if "error" not in record:
-                scores[i] = -record["metrics"]["accuracy"], -record.get("margin", 0) * is_early
-        best = sorted(scores, key=scores.__getitem__)[:kept]
+        scored = {i: records[key] for i, key in enumerate(keys) if "error" not in records[key]}
+        best = sorted(scored, key=lambda i: -scored[i]["metrics"]["accuracy"])
+        best[1:] = sorted(best[1:], key=lambda i: _merit(scored[i]), reverse=True)[: kept - 1]
         # A point may fail for want of people or iterations alone, so it goes on unjudged.
-        judged = scores if is_early else range(len(here))
+        judged = scored if number < len(early) else range(len(here))
         tried += [here[i]._replace(dropped=bool(early) and i not in best) for i in judged]
         points = [point for i, point in enumerate(points) if i in best or i not in judged]
     last = here[best[0] if best else 0]
