@@ -10,6 +10,7 @@ from sfdl_dask.data.ingest.batches import Receipt
 from sfdl_dask.data.ingest.clips import Clip
 from sfdl_dask.data.sets import kind_of
 from sfdl_dask.data.store.contents import SET_VARIABLES, Store
+from sfdl_dask.data.store.parts import Part, StoredSet
 from sfdl_dask.errors import InputError
 
 Entry = dict[str, Any]
@@ -33,6 +34,7 @@ class Index:
         self.faceless: dict[str, list[str]] = {}
         self.other_people: Counter[str] = Counter()
 
+        self._old = old
         self._numbers = [old.index["frame_number"]] if old else []
         self._row_of_name = {entry["set"]: row for row, entry in enumerate(self.sets)}
         self._old_row = {(e["subject"], e["digest"]): row for row, e in enumerate(self.sets)}
@@ -64,6 +66,8 @@ class Index:
             taken = f"a set named {name!r}, from {self.sets[row]['source']}"
             if row >= self.n_old:
                 raise InputError(f"There is already {taken}. Rename {clip.source}.")
+            if self._is_tracked_otherwise(row, entry, receipt):
+                return row
             raise InputError(
                 f"The store already has {taken}, with other frames. Rename {clip.source}, or "
                 "ingest everything again with --overwrite."
@@ -76,6 +80,21 @@ class Index:
         self.sets.append(dict(zip(SET_VARIABLES, values, strict=True)))
         self._numbers.append(np.array(entry["numbers"], np.int64))
         return len(self.sets) - 1
+
+    def _is_tracked_otherwise(self, row: int, entry: Entry, receipt: Receipt) -> bool:
+        """Whether an old set is this very footage, of which its release kept other frames."""
+        assert self._old
+        name, url, sizes = self.sets[row]["set"], self._old.url, self._old.index["set_size"]
+        old, new = np.split(self._numbers[0], np.cumsum(sizes))[row], entry["numbers"]
+        counts = [ingest["frames_without_face"] for ingest in self._old.record["ingests"]]
+        left_out = next((own[name] for own in counts if name in own), 0)
+        if len(old) + left_out != len(new) + entry["without_face"] or old.tolist() == new:
+            return False
+        part = Part.of(url, receipt["parts"][entry["part"]])
+        frames = StoredSet(part, entry["start"], len(new), entry["digest"], name).read()
+        _, in_old, in_new = np.intersect1d(old, new, return_indices=True)
+        stored = self._old.sets.sources[row].read()
+        return len(in_old) > 0 and np.array_equal(stored[in_old], frames[in_new])
 
     def _free_name(self, subject: str) -> str:
         names = (f"{subject or 'set'}/{n}" for n in self._next_number[subject])

@@ -196,3 +196,19 @@ def test_a_photo_that_lies_on_its_side_gives_an_upright_face(quarters):
     photo = scene((faces()[0][0], 30, 20, 80), size=(120, 160))
     upright, turned = (followed([p], "unknown").frames for p in (photo, np.rot90(photo, quarters)))
     assert difference(upright, turned) < 4
+
+
+def test_a_clip_of_which_a_store_kept_fewer_frames_is_not_added_again(tmp_path, monkeypatch):
+    scenes = [scene((face, 20, 20, 80), size=(120, 120)) for face in faces()[0][:5]]
+    clip = write_video(tmp_path / "in/ann/a.mp4", scenes[:4])
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("sfdl_dask.data.ingest.batches.PREPARATION", 0)
+        earlier_release.setattr(
+            "sfdl_dask.data.ingest.pictures.tracking._main_person",
+            lambda people, _: people[0].sightings[1:],
+        )
+        ingest(tmp_path / "in", tmp_path / "s", detect=True, network="none")
+    assert ingest(tmp_path / "in", tmp_path / "s", append=True).set_size.values.tolist() == [3]
+    write_video(clip, scenes)
+    with pytest.raises(InputError, match="other frames"):
+        ingest(tmp_path / "in", tmp_path / "s", append=True)
