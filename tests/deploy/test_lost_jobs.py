@@ -1,5 +1,6 @@
 """A whole job is lost, which costs only its work. A task that kills its workers is reported."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
+import dask.config
 import numpy as np
 import pytest
 from deploy_support import SFDL, eventually, free_port, write_sweep
@@ -112,6 +114,21 @@ def test_it_is_reported_when_it_kills_them_before_it_begins():
         compute([task("poisoned", str, Poison())])
 
 
+@pytest.mark.slow
+def test_a_worker_that_is_slow_to_restart_is_not_given_up():
+    async def restart_slowly():
+        await asyncio.sleep(17)  # Dask's patience is 15 s
+        return await restart()
+
+    with local_cluster(1) as client:
+        (nanny,) = client.cluster.workers.values()
+        restart, nanny.instantiate = nanny.instantiate, restart_slowly
+        os.kill(nanny.pid, signal.SIGKILL)
+        eventually(lambda: not client.nthreads())
+        client.wait_for_workers(1, timeout=60)
+        assert compute([task("after", int, 1)]) == [1]
+
+
 def fit(store, folder):
     model = sfdl_dask.SFDL.paper(n_atoms=3, n_components=8, max_iter=8, tol=0, block_size=16)
     return model.fit(store).fitted
@@ -187,6 +204,7 @@ def test_a_local_cluster_of_the_users_loses_every_worker(assert_undisturbed):
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
     with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),  # for a busy machine
         LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as local,
         Client(local) as client,
     ):

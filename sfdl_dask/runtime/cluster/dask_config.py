@@ -25,6 +25,8 @@ _TUNING = {
     "distributed.worker.multiprocessing-method": START_METHOD,
     # Dask's default makes malloc return every temporary array to the system, and fault it in again.
     "distributed.nanny.pre-spawn-environ": {},
+    # After 15 s, Dask would close a worker that is still restarting, and start no other.
+    "distributed.deploy.lost-worker-timeout": "1h",
 }
 # Dask always opens an HTTP port, and never asks its visitors for a certificate.
 _NO_DASHBOARD = {
