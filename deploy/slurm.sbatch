@@ -15,6 +15,7 @@
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 
 set -uo pipefail
@@ -27,6 +28,7 @@ stop() {
     wait
     rm -rf "$private"
 }
+rm -rf "$PWD/.sfdl-$SLURM_JOB_ID-"?????? # left by an earlier start that lost this node
 private=$(mktemp -d "$PWD/.sfdl-$SLURM_JOB_ID-XXXXXX") || exit 1
 trap stop EXIT
 expiring=

@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[1]
 SERVERS = Path(os.environ.get("SFDL_SERVERS", ROOT / ".servers"))
 SFDL = (sys.executable, "-m", "sfdl_dask")
 S3_USER, S3_SECRET = "tester-7f3a", "s3cret-5d1e9c0b"
+# Silence is taken for death after 30 s by default.
+SOONER = {f"DASK_DISTRIBUTED__COMM__TIMEOUTS__{kind}": "12s" for kind in ("TCP", "CONNECT")}
 
 
 def program(name, folder=None):
@@ -164,12 +166,15 @@ class Network:
         lines = self._ip("netns", "exec", host.space, "ss", "-Hltun").splitlines()
         return {tuple(line.split()[4].rsplit(":", 1)) for line in lines}
 
+    def kill_all(self, host):
+        for pid in self.processes(host):  # daemons' children leave their process groups
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
     def close(self):
         for host in self.hosts.values():
             host.stop()
-            for pid in self.processes(host):  # daemons' children leave their process groups
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            self.kill_all(host)
             self._ip("netns", "delete", host.space)
         self._ip("netns", "delete", self._tag)
 

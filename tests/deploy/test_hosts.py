@@ -1,12 +1,17 @@
 """Several hosts, each a network namespace, with the store and the results on S3."""
 
 import pytest
-from deploy_support import S3_SECRET, SFDL, assert_as_undisturbed, copy, start_s3, write_sweep
+from deploy_support import (
+    S3_SECRET,
+    SFDL,
+    SOONER,
+    assert_as_undisturbed,
+    copy,
+    start_s3,
+    write_sweep,
+)
 
 pytestmark = pytest.mark.servers
-
-# Silence is taken for death after 30 s by default.
-SOONER = {f"DASK_DISTRIBUTED__COMM__TIMEOUTS__{kind}": "12s" for kind in ("TCP", "CONNECT")}
 
 
 def test_a_sweep_across_hosts_survives_a_worker_that_is_cut_off(network, store, certificates):

@@ -1,4 +1,4 @@
-"""Both Slurm routes against a real Slurm of one node, inside a network namespace."""
+"""Both Slurm routes against a real Slurm, whose nodes are network namespaces."""
 
 import os
 import signal
@@ -6,7 +6,15 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from deploy_support import ROOT, SFDL, assert_as_undisturbed, eventually, program, write_sweep
+from deploy_support import (
+    ROOT,
+    SFDL,
+    SOONER,
+    assert_as_undisturbed,
+    eventually,
+    program,
+    write_sweep,
+)
 
 pytestmark = pytest.mark.servers
 
@@ -17,9 +25,9 @@ SlurmctldHost=node
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket,cred_expire=5
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
 MpiDefault=none
 SelectType=select/cons_tres
@@ -27,19 +35,25 @@ SelectTypeParameters=CR_CPU_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=2
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=node CPUs=4 RealMemory=8000
-PartitionName=short Nodes=node Default=YES State=UP
+SlurmdTimeout=15
+NodeName={nodes} CPUs={cores} RealMemory=8000
+PartitionName=short Nodes=ALL Default=YES State=UP
 """
 
 
 class Slurm:
-    def __init__(self, network):
+    """`node` controls, and is where users type. It also computes, unless `others` do."""
+
+    def __init__(self, network, others=(), cores=4):
         self.network, self.node = network, network.add("node")
+        self.nodes = {name: network.add(name) for name in others} or {"node": self.node}
         self.folder = folder = network.folder / "slurm"
         folder.mkdir()
-        (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
+        text = CONFIGURATION.format(folder=folder, nodes=",".join(self.nodes), cores=cores)
+        (folder / "slurm.conf").write_text(text)
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # v2 needs systemd
-        self.node.env["SLURM_CONF"] = str(folder / "slurm.conf")
+        for host in network.hosts.values():
+            host.env |= SOONER | {"SLURM_CONF": str(folder / "slurm.conf")}
         self.node.run(program("mungekey"), "--keyfile", folder / "munge.key")
         files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         munge = self.node.start(
@@ -47,21 +61,29 @@ class Slurm:
             *(f"--{option}={folder}/munge.{name}" for option, name in files.items()),
         )  # fmt: skip
         munge.until((folder / "munge.socket").exists)
-        self.node.start(program("slurmctld"), "-D")
-        slurmd = self.node.start(program("slurmd"), "-D")
-        slurmd.until(lambda: "idle\n" in self.node.run("sinfo", "-ho%T", status=None).out, 60, 1)
+        controller = self.node.start(program("slurmctld"), "-D")
+        for host in self.nodes.values():
+            host.start(program("slurmd"), "-D")
+        controller.until(
+            lambda: self.node.run("sinfo", "-ho%T", status=None).out == "idle\n", 60, 1
+        )
 
     def jobs(self, columns="State"):
         listed = self.node.run("squeue", "-h", "--states=all", "--sort=i", f"--Format={columns}")
         return [" ".join(line.split()) for line in listed.out.splitlines()]
 
-    def freeze_workers(self):
+    def freeze_workers(self, name="node"):
         """However quick the machine is, the sweep is then unfinished when time runs out."""
-        for pid in self.network.processes(self.node):
+        for pid in self.network.processes(self.nodes[name]):
             with suppress(psutil.NoSuchProcess):
                 command = psutil.Process(pid).cmdline()
                 if any("forkserver" in word for word in command):
                     os.kill(pid, signal.SIGSTOP)
+
+    def lose(self, name):
+        """As in a power cut: nothing on the node says goodbye."""
+        self.network.cut_off(self.nodes[name])
+        self.network.kill_all(self.nodes[name])
 
 
 @pytest.fixture
@@ -142,3 +164,36 @@ def test_refused_and_failing_jobs_are_reported_and_waiting_ones_cancelled(slurm,
     held.popen.send_signal(signal.SIGINT)
     assert held.wait(30) == 75 and "Traceback" not in held.err
     assert slurm.jobs() == ["FAILED", "COMPLETED", "CANCELLED", "CANCELLED"]
+
+
+@pytest.mark.parametrize("requeue", ["--requeue", "--no-requeue"])
+def test_a_job_that_loses_its_node_is_replaced_on_another(requeue, network, store, tmp_path):
+    slurm, grid = Slurm(network, ["first", "second"], cores=1), write_sweep(tmp_path, store, POINTS)
+    file = cluster_file(tmp_path, cores=1, walltime="10m", directives=[requeue])
+    sweep = slurm.node.start(*SFDL, "sweep", grid, "results", "--cluster", file)
+    sweep.until(lambda: cells(tmp_path))
+    slurm.lose("first")
+    assert cells(tmp_path) < 3 * POINTS and slurm.jobs("NodeList") == ["first"]
+    assert sweep.wait(300) == 0, sweep.err
+    earlier = ["NODE_FAIL"] * (requeue == "--no-requeue")  # or else Slurm itself starts it again
+    eventually(lambda: slurm.jobs() in ([*earlier, "CANCELLED"], [*earlier, "COMPLETED"]), 60, 1)
+    assert slurm.jobs("NodeList")[-1] == "second"
+    assert_as_undisturbed(tmp_path / "results", grid, store)
+
+
+@pytest.mark.parametrize(("lost", "nodes", "restarts"), [("b", "ab", 0), ("a", "abc", 1)])
+def test_an_allocation_of_two_nodes_loses_one(lost, nodes, restarts, network, store, tmp_path):
+    """The first node runs the command. Without it the job starts again, and needs a spare node."""
+    slurm, grid = Slurm(network, nodes, cores=1), write_sweep(tmp_path, store, POINTS)
+    slurm.node.run(
+        "sbatch", "--nodes=2", "--cpus-per-task=1", "--mem=4G", "--time=10",
+        ROOT / "deploy" / "slurm.sbatch", "sweep", grid, "results",
+    )  # fmt: skip
+    log = tmp_path / "slurm-1.out"
+    eventually(lambda: cells(tmp_path) and log.read_text().count("Registered to") == 2, 180)
+    slurm.lose(lost)
+    assert cells(tmp_path) < 3 * POINTS
+    eventually(lambda: slurm.jobs()[0] in ("COMPLETED", "FAILED", "NODE_FAIL"), 300, 1)
+    assert slurm.jobs("State,RestartCnt") == [f"COMPLETED {restarts}"], log.read_text()
+    assert not list(tmp_path.glob(".sfdl-*"))  # no key is left
+    assert_as_undisturbed(tmp_path / "results", grid, store)
