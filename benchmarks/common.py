@@ -15,7 +15,6 @@ from sfdl_dask import ingest, open_sets
 from sfdl_dask.data.store.contents import is_store, read_record
 from sfdl_dask.evaluation.protocols.design import Design
 
-SHARED = Path(os.environ.get("SFDL_SHARED", Path(__file__).parents[2] / "shared"))
 CACHE = Path(
     os.environ.get("SFDL_BENCHMARK_CACHE", Path(tempfile.gettempdir()) / "sfdl-benchmarks")
 )
@@ -91,10 +90,3 @@ def spams_training(projected, n_atoms=1645, epochs=10, batch=512):
 
 def show(name, figure):
     print(f"{name}: {figure:.4g}", flush=True)
-
-
-def verdict(name, figure, *, at_most=None, at_least=None):
-    """Print a figure beside its target."""
-    met = figure <= at_most if at_least is None else figure >= at_least
-    target = f"<= {at_most}" if at_least is None else f">= {at_least}"
-    print(f"{name}: {figure:.4g} (target {target}: {'met' if met else 'MISSED'})", flush=True)
