@@ -122,20 +122,22 @@ def one_draw(table, name, pictures, seed, options):
         test_names(table, "after enroll", more, albums, np.setdiff1d(strangers, new), 8)
 
 
-def show(table):
-    def cell(counts):
-        if not counts[1]:
-            return ""
-        detected = f"{100 * counts[2] / counts[3]:.0f}" if counts[3] else "–"
-        return f"{100 * counts[0] / counts[1]:.1f} / {detected}"
+def rates(counts):
+    return 100 * counts[[0, 2]] / np.where(counts[[1, 3]], counts[[1, 3]], np.nan)
 
-    for heading, columns in (("Probe", LENGTHS), ("Probe, other side", SIDES)):
-        rows = dict.fromkeys(row for row, column in table if column in columns)
-        if rows:
-            print(f"\n| {heading} | " + " | ".join(rows) + " |\n|---|" + "---:|" * len(rows))
-        for column in columns if rows else ():
-            label = ", ".join(map(str, column)) if isinstance(column, tuple) else column
-            print(f"| {label} | " + " | ".join(cell(table[row, column]) for row in rows) + " |")
+
+def cell(wrong, right):
+    return "" if np.isnan(wrong) else f"{wrong:.1f} / {right:.0f}".replace("nan", "–")
+
+
+def show(table):
+    for heading, lengths in (("Probe", LENGTHS), ("Probe, other side", SIDES)):
+        if uses := dict.fromkeys(use for use, length in table if length in lengths):
+            found = np.array([[rates(table[use, length]) for use in uses] for length in lengths])
+            means = np.ma.masked_invalid(found).mean(axis=0).filled(np.nan)
+            print(f"\n| {heading} | " + " | ".join(uses) + " |\n|---|" + "---:|" * len(uses))
+            for label, row in zip([*lengths, "mean"], [*found, means], strict=True):
+                print(f"| {str(label).strip('()')} | " + " | ".join(cell(*c) for c in row) + " |")
     total = np.sum([counts for (row, _), counts in table.items() if row != "verify"], axis=0)
     print(f"\nNo decision for {total[4] / (total[1] + total[3]):.1%} of the probes.")
 
