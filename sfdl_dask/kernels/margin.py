@@ -76,6 +76,51 @@ def loss_and_gradient(
     return loss, gradient
 
 
+@kernel
+def _crowd_slopes(
+    atoms: np.ndarray, spread: np.ndarray, shares: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """H_p·D_p, where H_p is the loss's slope in G = D_p·C·D_pᵀ. `spread` is D·C.
+
+    Gaussian codes z have mean(z_i² z_j²) = G_ii·G_jj + 2G_ij². The first atom takes half of that.
+    """
+    slopes = np.zeros_like(atoms)
+    for p in range(len(shares)):
+        first, stop = starts[p], starts[p + 1]
+        for i in range(first, stop):
+            for j in range(first, stop):
+                product, variance = np.float32(0), np.float32(0)
+                for c in range(atoms.shape[1]):
+                    product += spread[i, c] * atoms[j, c]
+                    variance += spread[j, c] * atoms[j, c]
+                share = np.float32(shares[p] / 2 if first in (i, j) else shares[p])
+                across, along = np.float32(2) * share * product, share * variance
+                for c in range(atoms.shape[1]):
+                    slopes[i, c] += across * atoms[j, c] + along * atoms[i, c]
+    return slopes
+
+
+def crowd_loss_and_gradient(
+    point: np.ndarray, moment: np.ndarray, shares: np.ndarray, starts: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """½ Σ_p shares_p · mean E_p(y)² over a crowd whose rows x are not given, and its gradient.
+
+    y is taken to be Gaussian, with the covariance C that M gives the rows' second `moment`, at
+    trace 1. The factor k / (k + 2) makes that exact for rows spread evenly over the sphere.
+    """
+    (atoms, mapping), k = np.split(point, starts[-1:]), len(moment)
+    half = moment @ mapping if len(mapping) else moment
+    covariance = mapping.T @ half if len(mapping) else moment
+    total = np.trace(covariance) or np.float32(1)
+    covariance = covariance / total
+    slopes = _crowd_slopes(atoms, atoms @ covariance, shares * k / (k + 2), starts)
+    pull = atoms.T @ slopes  # the slope in C
+    twice_loss = float(np.sum(pull * covariance, dtype=np.float64))
+    pull[np.diag_indices(k)] -= twice_loss
+    in_mapping = half @ pull / total if len(mapping) else mapping
+    return twice_loss / 2, 2 * np.concatenate([slopes @ covariance, in_mapping])
+
+
 def oriented(basis: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the same span whose first row is nearest to `mean`."""
     along = basis @ mean

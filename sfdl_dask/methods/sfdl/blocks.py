@@ -25,6 +25,12 @@ class ClassBlocks(NamedTuple):
         """Runs of blocks that one task sums over, where each block's own sum would be large."""
         return runs(len(self.nodes), _MOST_GROUPS)
 
+    def holding(self, first: int, stop: int) -> list[Node]:
+        """The blocks that hold the frames of the classes from `first` to `stop`."""
+        ends = self.class_bounds[first], self.class_bounds[stop] - 1
+        low, high = np.searchsorted(self.bounds, ends, side="right") - 1
+        return self.nodes[low : high + 1]
+
     def classes_in(self, first: int, stop: int) -> str:
         """What the names of tasks say of the blocks from `first` to `stop`."""
         ends = self.bounds[first], self.bounds[stop] - 1
@@ -49,7 +55,7 @@ def count_blocks(n_frames: int, n_classes: int, block_size: int | None) -> int:
 def cut(class_bounds: np.ndarray, count: int) -> np.ndarray:
     """Even cuts, each moved to a class boundary if one is near. Otherwise a class is split."""
     even = np.linspace(0, class_bounds[-1], count + 1).round().astype(int)
-    nearest = class_bounds[np.abs(class_bounds - even[:, None]).argmin(axis=1)]
+    nearest = class_bounds[np.searchsorted(class_bounds[:-1] + class_bounds[1:], 2 * even)]
     return np.unique(np.where(np.abs(nearest - even) <= even[1] / 10, nearest, even))
 
 

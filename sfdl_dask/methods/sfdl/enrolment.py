@@ -100,9 +100,10 @@ def _refitted(model: MarginModel, new: np.ndarray) -> np.ndarray:
     block = share("exemplars", Labelled(rows, np.arange(len(rows)), labels))
     blocks = ClassBlocks([block], bounds[[0, -1]], bounds, rows.shape[1])
     with inline():
-        state = descent.begin(blocks, share("atoms", atoms[moving]), starts)
+        margin = descent.against_everyone(blocks, starts)
+        state = descent.begin(descent.standing_at(share("atoms", atoms[moving]), starts), margin)
         for _ in range(REFIT_STEPS):
-            state = descent.step(state, blocks)
+            state = descent.step(state, margin)
         atoms[moving] = compute([state.search])[0]["point"]
     return atoms
 

@@ -233,8 +233,8 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
             "joint": self.joint,
             "seed": self._seed(),
         }
-        first = Stage("margin start", start_descent, blocks, kept, **params)
-        solved = Loop("margin", descend, first, blocks, tol=self.tol, until=self.max_iter)
+        first = Stage("margin start", start_descent, blocks, kept, version=2, **params)
+        solved = Loop("margin", descend, first, blocks, kept, tol=self.tol, until=self.max_iter)
         return Stage("margin model", finish_margin, solved, embedding, kept, features=features)
 
     def _paper_stages(self, blocks: Stage, features: Features) -> Stage:
@@ -284,13 +284,16 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
     @property
     def history_(self) -> dict[str, list[float]]:
-        """J at the start and after each iteration, under "objective"."""
+        """J at the start and after each iteration, under "objective".
+
+        With `max_iter=0` the margin is never computed, and the list is empty.
+        """
         return {"objective": self.model_.objective}
 
     @property
     def n_iter_(self) -> int:
         """The iterations that ran."""
-        return len(self.model_.objective) - 1
+        return max(len(self.model_.objective) - 1, 0)
 
     @property
     def projection_(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The margin's solver: L-BFGS on the margin of `kernels.margin`, moving D and W together."""
 
+from collections.abc import Callable
+from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
@@ -11,26 +13,29 @@ from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks
 from sfdl_dask.methods.sfdl.directions import class_directions
 from sfdl_dask.methods.sfdl.exemplars import Exemplars, towards
+from sfdl_dask.methods.sfdl.margin import rivals
 from sfdl_dask.methods.sfdl.paper.solver import converged
 from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
 
 _MEMORY, _FIRST_STEP, _BACKTRACKS, _SHRINK = 3, 0.5, 6, 0.3
+_HISTORY_BYTES = 160e6  # a large point remembers fewer steps, as few as one
 _PULL = 0.1  # towards the start, for each subject; without it, a few photos a person are overfitted
 _PEOPLE_FOR_W = 50  # with more people, the pull on W stays as it is with so many
 
 Search = dict[str, np.ndarray]  # origin, point, loss, gradient, the last steps and their changes
+Margin = Callable[[Node], Node]  # plans the loss and its gradient at a point
 
 
 class Descent(NamedTuple):
-    history: list[float]  # J at the start and after each iteration
+    history: list[float]  # J at the start and after each iteration; empty until the first begins
     starts: np.ndarray  # each class's first atom, and the number of atoms
     search: Node
 
     @property
     def iteration(self) -> int:
-        return len(self.history) - 1
+        return max(len(self.history) - 1, 0)
 
 
 def _sums(
@@ -40,12 +45,16 @@ def _sums(
     return loss_and_gradient(point, rows, labels, weights, starts)
 
 
-def _evaluate(blocks: ClassBlocks, point: Node, starts: np.ndarray) -> Node:
+def against_everyone(blocks: ClassBlocks, starts: np.ndarray) -> Margin:
     sizes = np.diff(blocks.class_bounds)
     weights = 1 / (np.maximum(sizes, 1) * len(sizes))  # each subject counts equally
-    groups = (blocks.nodes[group] for group in blocks.groups)
-    parts = [task("margin-sums", _sums, group, point, weights, starts) for group in groups]
-    return tree("margin-add", add, parts)
+    groups = [blocks.nodes[group] for group in blocks.groups]
+
+    def sums(point: Node) -> Node:
+        parts = [task("margin-sums", _sums, group, point, weights, starts) for group in groups]
+        return tree("margin-add", add, parts)
+
+    return sums
 
 
 def _dot(one: np.ndarray, other: np.ndarray) -> float:
@@ -71,68 +80,98 @@ def _propose(search: Search, length: float) -> np.ndarray:
     return search["point"] - length * direction
 
 
-def _arrive(
-    point: np.ndarray, found: tuple[float, np.ndarray], last: Search | None, starts: np.ndarray
+def _pulled(
+    point: np.ndarray, found: tuple[float, np.ndarray], last: Search, starts: np.ndarray
 ) -> Search:
-    origin = point if last is None else last["origin"]
-    moved, subjects = point - origin, len(starts) - 1
+    """J and its gradient: the margin that was `found`, and the pull towards the origin."""
+    moved, subjects = point - last["origin"], len(starts) - 1
     pull = moved * np.float32(_PULL / subjects)
     pull[starts[-1] :] *= max(1, subjects / _PEOPLE_FOR_W)
-    loss, gradient = found[0] + _dot(moved, pull) / 2, found[1] + pull
-    steps = changes = np.zeros((0, *point.shape), np.float32)
-    if last is not None:
-        steps, changes = last["steps"], last["changes"]
-        step, change = point - last["point"], gradient - last["gradient"]
-        if min(_dot(step, change), _dot(change, change)) > 1e-30:
-            steps = np.concatenate([steps[1 - _MEMORY :], step[None]])
-            changes = np.concatenate([changes[1 - _MEMORY :], change[None]])
-    here = {"origin": origin, "point": point, "loss": np.array(loss), "gradient": gradient}
-    return here | {"steps": steps, "changes": changes}
+    loss = np.array(found[0] + _dot(moved, pull) / 2)
+    return {"point": point, "loss": loss, "gradient": np.add(found[1], pull, out=pull)}
+
+
+def _arrive(here: Search, last: Search) -> Search:
+    if "gradient" not in last:
+        nothing = np.zeros((0, *here["point"].shape), np.float32)
+        return last | here | {"steps": nothing, "changes": nothing}
+    new = {"steps": here["point"] - last["point"], "changes": here["gradient"] - last["gradient"]}
+    if min(_dot(one, new["changes"]) for one in new.values()) <= 1e-30:
+        return last | here
+    older = min(_MEMORY, int(_HISTORY_BYTES // here["point"].nbytes)) - 1
+    history = {
+        name: np.concatenate([last[name][-older:], one[None]]) if older > 0 else one[None]
+        for name, one in new.items()
+    }
+    return last | here | history
 
 
 def _loss(search: Search) -> float:
     return float(search["loss"])
 
 
-def _visit(
-    blocks: ClassBlocks, point: Node, starts: np.ndarray, last: Node | None
-) -> tuple[Node, float]:
-    found = _evaluate(blocks, point, starts)
-    search = task("margin-step", _arrive, point, found, last, starts)
-    loss = task("margin-step", _loss, search)
-    persist([search, loss])
-    return search, compute([loss])[0]
+def _visit(margin: Margin, point: Node, state: Descent) -> tuple[Node, float]:
+    """The search as it would be at this point, only planned, and J there."""
+    here = task("margin-step", _pulled, point, margin(point), state.search, state.starts)
+    loss = task("margin-step", _loss, here)
+    persist([here, loss])
+    return task("margin-step", _arrive, here, state.search), compute([loss])[0]
 
 
-def begin(blocks: ClassBlocks, point: Node, starts: np.ndarray) -> Descent:
-    search, loss = _visit(blocks, point, starts, None)
-    return Descent([loss], starts, search)
+def _moved(state: Descent, search: Node, loss: float) -> Descent:
+    persist([search])
+    return Descent([*state.history, loss], state.starts, search)
 
 
-def step(state: Descent, blocks: ClassBlocks) -> Descent:
+def _search_at(point: np.ndarray) -> Search:
+    return {"origin": point, "point": point}
+
+
+def standing_at(point: Node, starts: np.ndarray) -> Descent:
+    """A descent that has not yet computed J."""
+    search = task("start-D", _search_at, point)
+    persist([search])
+    return Descent([], starts, search)
+
+
+def begin(state: Descent, margin: Margin) -> Descent:
+    return _moved(state, *_visit(margin, task("margin-step", getitem, state.search, "point"), state))
+
+
+def step(state: Descent, margin: Margin) -> Descent:
     """One iteration. Where no shorter step lowers J either, the point stays."""
-    history, starts, search = state
-    for backtrack in range(_BACKTRACKS if history[-1] else 0):
-        point = task("margin-step", _propose, search, _SHRINK**backtrack)
-        trial, loss = _visit(blocks, point, starts, search)
-        if loss < history[-1]:
-            return Descent([*history, loss], starts, trial)
-    return Descent([*history, history[-1]], starts, search)
+    before = state.history[-1]
+    for backtrack in range(_BACKTRACKS if before else 0):
+        point = task("margin-step", _propose, state.search, _SHRINK**backtrack)
+        trial, loss = _visit(margin, point, state)
+        if loss < before:
+            return _moved(state, trial, loss)
+        del trial  # a large point and its gradient
+    return _moved(state, state.search, before)
 
 
-def descend(state: Descent, blocks: ClassBlocks, *, tol: float, until: int, key: str) -> Descent:
+def descend(
+    state: Descent, blocks: ClassBlocks, exemplars: Node, *, tol: float, until: int, key: str
+) -> Descent:
     """Iterate until `until` iterations are done, or J changes by less than the share `tol`."""
+    if not until:
+        return state
     checkpoints = Checkpoints(key)
     if saved := checkpoints.latest(state.iteration, until):
-        state = Descent(saved[0], state.starts, saved[1][0])
+        state = Descent(saved[0], state.starts, saved[1].pop())
+    if len(state.starts) - 1 > rivals.FEW_PEOPLE:
+        margin = rivals.against_rivals(blocks, exemplars, state.starts)
+    else:
+        margin = against_everyone(blocks, state.starts)
+    state = state if state.history else begin(state, margin)
     while True:
         report("SFDL", state.iteration, until, f"J = {state.history[-1]:.6g}")
         if state.iteration >= until or converged(state.history, tol):
             return state
-        state = step(state, blocks)
+        state = step(state, margin)
         if checkpoints.due:
-            [search] = checkpoints.save(state.iteration, state.history, [state.search])
-            state = state._replace(search=search)
+            kept = checkpoints.save(state.iteration, state.history, [state.search])
+            state = state._replace(search=kept.pop())
 
 
 def atoms_allowed(n_atoms: int, n_components: int) -> int:
@@ -157,4 +196,4 @@ def start_descent(
     starts = task("start-D", starts_of, bases)
     point = task("start-D", _first_point, bases, exemplars, joint, seed)
     persist([starts, point])
-    return begin(blocks, point, compute([starts])[0])
+    return standing_at(point, compute([starts])[0])
