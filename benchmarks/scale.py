@@ -132,7 +132,7 @@ def main():
         workers, began = set(client.nthreads()), time.perf_counter()
         check_fits(cost)
         if args.default:
-            model.fit(sets)
+            model.adopt(resolve(model.plan(sets, only_compares=trial.only_compares)), sets)
         else:
             graph_seconds, searched = train_in_stages(model, sets, client)
         trained = time.perf_counter() - began

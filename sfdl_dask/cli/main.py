@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from importlib import import_module
 from typing import Annotated
 
@@ -48,6 +49,10 @@ for _name in COMMANDS:
     app.command(short_help=(_command.__doc__ or "").partition("\n")[0])(with_groups(_command))
 
 
+def _runs_tasks(thread: threading.Thread) -> bool:
+    return not thread.daemon and thread is not threading.main_thread()
+
+
 def main(args: list[str] | None = None) -> None:
     if args is None:  # the process is ours
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -67,4 +72,8 @@ def main(args: list[str] | None = None) -> None:
         if ended.code != 130:  # Typer's status for KeyboardInterrupt
             raise
         note("Stopped before the end. Run the same command again to continue.")
+        if args is None and any(_runs_tasks(thread) for thread in threading.enumerate()):
+            # Python would wait for the tasks that threads have begun. Files commit atomically.
+            sys.stdout.flush()
+            os._exit(RESUMABLE)
         sys.exit(RESUMABLE)

@@ -101,6 +101,24 @@ class Method(BaseEstimator):
         """
         raise NotImplementedError(f"{type(self).__name__} must define stages(sets), or fit.")
 
+    def comparing_stages(self, sets: Sets) -> Stage:
+        """A hook: the part of the fit that `match` and `score_pairs` read. By default, all of it.
+
+        An evaluation that calls nothing else runs this in place of `stages`, so the two must give
+        the same scores.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Stage
+            The last stage. Its value becomes `fitted_`.
+        """
+        return self.stages(sets)
+
     def cost(self, sets: Sets) -> Cost:
         """A hook: what a fit will need. By default, a few passes and one Gram matrix.
 
@@ -117,12 +135,13 @@ class Method(BaseEstimator):
         values = sum(math.prod(source.shape) for source in sets.sources)
         return Cost(4000 * values / OPERATIONS_A_SECOND, 4 * min(values, 1e8))
 
-    def plan(self, sets: Sets) -> Stage:
-        """`stages(sets)`, after checking the sets and the parameters."""
+    def plan(self, sets: Sets, *, only_compares: bool = False) -> Stage:
+        """`stages(sets)` or `comparing_stages(sets)`, after checking sets and parameters."""
         subjects = set(sets.labelled().subjects.tolist())
         if len(subjects) < 2:
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
-        return self._checked().stages(sets)
+        own = self._checked()
+        return own.comparing_stages(sets) if only_compares else own.stages(sets)
 
     def _checked(self) -> Self:
         """A copy whose parameters have the types that the nearest built-in class declares."""

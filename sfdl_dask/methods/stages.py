@@ -91,17 +91,30 @@ def _run_here(stage: Stage, *values: Any) -> Any:
 def resolve(
     stage: Stage | Sets, known: dict[str, Any] | None = None, run: Callable[..., Any] = _run_here
 ) -> Any:
-    """Run a stage after those that it needs, each once. `known` holds values by key.
+    """Run a stage after those that it needs, each once. `known` keeps values by key.
 
     This is the one executor of stages. A sweep gives its own `run(stage, *inputs' values)`, which
     may plan a task and give that in place of the value.
     """
     if isinstance(stage, Sets):
         return stage
-    known = {} if known is None else known
+    if known is None:
+        return _freeing(stage, run)
     if stage.key not in known:
         known[stage.key] = run(stage, *[resolve(source, known, run) for source in stage.inputs])
     return known[stage.key]
+
+
+def _freeing(last: Stage, run: Callable[..., Any]) -> Any:
+    """`resolve`, keeping each value only until its last reader has run."""
+    order: dict[str, Any] = {}
+    resolve(last, order, lambda stage, *_: stage)
+    readers = {source.key: stage for stage in order.values() for source in stage.inputs}
+    known: dict[str, Any] = {}
+    for stage in order.values():
+        resolve(stage, known, run)
+        known = {key: value for key, value in known.items() if readers.get(key) is not stage}
+    return known[last.key]
 
 
 def map_sets(function: Callable[..., Any], sets: Any, *shared: Any) -> list[Any]:

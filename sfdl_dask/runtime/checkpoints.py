@@ -31,10 +31,11 @@ from sfdl_dask.runtime.storage import (
     without_secrets,
     write_atomically,
 )
-from sfdl_dask.runtime.tasks import Node, compute, persist, task
+from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, task
 
 _PREFIX, _RECORD = "sfdl-fit-", "record.json"
 _ATTEMPTS = 3
+_WORK_FOR_A_SAVE = 5  # times as long as it takes, unless every iteration is to be saved
 
 _settings: ContextVar[tuple[str, float, set[str]] | None] = ContextVar("checkpoints", default=None)
 
@@ -156,6 +157,7 @@ class Checkpoints:
         Going on from those cuts the lineage: a lost worker then costs one iteration, not all.
         """
         persist(parts)
+        began = time.monotonic()
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 parts = self._commit(iteration, record, parts)
@@ -167,6 +169,8 @@ class Checkpoints:
                     _drop(f"{self._url}/{iteration}")
                     raise
         self._saved_at = time.monotonic()
+        if self._interval:
+            self._interval = max(self._interval, _WORK_FOR_A_SAVE * (self._saved_at - began))
         return parts
 
     def _commit(self, iteration: int, record: Any, parts: list[Node]) -> list[Node]:
@@ -177,7 +181,8 @@ class Checkpoints:
         )
         saved = json.dumps({"parts": len(parts), "record": record}).encode()
         update(f"{folder}/{_RECORD}", lambda old: None if old == saved else saved, like=fit)
-        parts = self._read_back(iteration, len(parts))
+        if current_client():  # in one process nothing is lost, and a second copy costs memory
+            parts = self._read_back(iteration, len(parts))
         for old in self._iterations():
             if old < iteration:
                 _drop(f"{fit}/{old}")

@@ -206,6 +206,7 @@ def test_a_fit_survives_another_run_that_deletes_its_checkpoint(step, rival, tmp
         if total and done == 1:
             once_before(monkeypatch, checkpoints, step, delete)
 
+    monkeypatch.setattr(checkpoints, "current_client", object)  # only a cluster reads them back
     with checkpointing(tmp_path), watching(watch):
         disturbed = fit()
     np.testing.assert_equal(disturbed, fit())

@@ -48,6 +48,11 @@ class Trial:
     def needed_calls(self) -> str:
         return " or ".join(name for own in self.needs for name in vars(own) if name[0] != "_")
 
+    @property
+    def only_compares(self) -> bool:
+        """Whether the test calls nothing but `match` and `score_pairs`."""
+        return False
+
     def test(self, model: Any) -> Outcome:
         raise NotImplementedError
 
@@ -164,6 +169,7 @@ class Matching(Trial):
 
     task = "matching"
     needs = (Matches,)
+    only_compares = True
 
     @classmethod
     def of(cls, train: Sets, test: Sets, rng: np.random.Generator) -> "Matching":

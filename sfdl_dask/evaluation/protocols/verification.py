@@ -52,6 +52,10 @@ class Verification(Trial):
         calibration = draw_pairs(sets, free[held], _CALIBRATION_PAIRS, _CALIBRATION_PAIRS, rng)
         return cls.of(sets.take(free[~held]), sets, calibration, pairs)
 
+    @property
+    def only_compares(self) -> bool:
+        return self.scoring != "sild"
+
     def calibrate(self, model: Any, far: float | None = None) -> None:
         """Set the threshold of a model of `train`: at `far`, or else for the best accuracy."""
         pairs, sild = self.calibration, self.scoring == "sild"

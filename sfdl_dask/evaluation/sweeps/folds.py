@@ -50,7 +50,7 @@ class Folds:
         trial = self.trial(fold, role, people)
         fit: Stage | Exception
         try:
-            fit = point.method.plan(trial.train)
+            fit = point.method.plan(trial.train, only_compares=trial.only_compares)
         except InputError as error:
             fit = error
         name = f"{self.design.name}, fold {fold}" + ", validation" * (role == "validation")

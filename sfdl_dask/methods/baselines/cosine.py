@@ -50,7 +50,7 @@ class Cosine(Enroller, MetricMethod):
 
     name = "cosine"
 
-    def plan(self, sets: Sets) -> Stage:
+    def plan(self, sets: Sets, *, only_compares: bool = False) -> Stage:
         """`stages(sets)`, for any number of subjects."""
         return self._checked().stages(sets.labelled())
 

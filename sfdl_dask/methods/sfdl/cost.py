@@ -4,6 +4,8 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features.extraction import Features
+from sfdl_dask.methods.sfdl.exemplars import EXEMPLARS
+from sfdl_dask.methods.sfdl.margin.rivals import FEW_PEOPLE, RIVALS, TEAM
 from sfdl_dask.methods.sfdl.paper.neighbors import BAND
 from sfdl_dask.methods.sfdl.paper.solver import EFFORT
 from sfdl_dask.methods.sfdl.whitening import count_sums, has_few_frames
@@ -12,7 +14,8 @@ from sfdl_dask.runtime.tasks import FAN_IN
 
 # Measured on simulated video (benchmarks/scale.py).
 _NON_ZEROS, _SECONDS_A_FRAME = 60, 1.7e-5
-_SECONDS_TO_DESCRIBE, _MATRICES, _POINTS = 3e-4, 5, 24
+_SECONDS_TO_DESCRIBE, _MATRICES, _POINTS, _LEAST_POINTS = 3e-4, 5, 24, 10
+_SEARCH_BYTES = 1.1e9  # beyond this, the descent remembers fewer steps
 
 
 def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iterations: int) -> Cost:
@@ -42,10 +45,15 @@ def predict_embedded_cost(
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
     side, sums = (n + k, 0) if has_few_frames(n, d, k) else (d, min(count_sums(n), FAN_IN))
     whitening = n * d * side + side**3 / 2 + 12 * side**2 * k + 2 * n * d * k
-    operations = whitening + (iterations + 2) * n * k * (6 * atoms + 4 * k)
-    point = 4 * (atoms + k) * k
+    people, point = len(frames_each), 4 * (atoms + k) * k
+    exemplars = float(np.minimum(frames_each, EXEMPLARS).sum())
+    iteration = n * k * (6 * atoms + 4 * k)
+    if people > FEW_PEOPLE:
+        iteration = (n + exemplars * RIVALS / TEAM) * k * (6 * TEAM * atoms / people + 4 * k)
+    operations = whitening + (iterations + 2) * iteration
+    search = min(_POINTS * point, max(_LEAST_POINTS * point, _SEARCH_BYTES))
     return Cost(
         seconds=operations / OPERATIONS_A_SECOND + n * _SECONDS_TO_DESCRIBE * features.costly,
         memory=4 * n * (d + k),
-        memory_each=max((_MATRICES + sums) * 4 * side * d, _POINTS * point),
+        memory_each=max((_MATRICES + sums) * 4 * side * d, search),
     )

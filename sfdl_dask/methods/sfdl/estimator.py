@@ -28,7 +28,7 @@ from sfdl_dask.methods.sfdl.blocks import class_blocks
 from sfdl_dask.methods.sfdl.cost import predict_cost, predict_embedded_cost
 from sfdl_dask.methods.sfdl.enrolment import enrolled
 from sfdl_dask.methods.sfdl.margin.descent import descend, start_descent
-from sfdl_dask.methods.sfdl.margin.model import MarginModel, finish_margin
+from sfdl_dask.methods.sfdl.margin.model import MarginModel, finish_comparing, finish_margin
 from sfdl_dask.methods.sfdl.model import Model
 from sfdl_dask.methods.sfdl.paper.graph import build_graph
 from sfdl_dask.methods.sfdl.paper.model import PaperModel, finish_paper
@@ -39,6 +39,7 @@ from sfdl_dask.methods.sfdl.paper.state import Objective
 from sfdl_dask.methods.sfdl.paper.whitened import WhitenedPaperModel, finish_whitened
 from sfdl_dask.methods.stages import Loop, Stage
 from sfdl_dask.runtime.resources import Cost
+from sfdl_dask.runtime.user_code import is_ours
 from sfdl_dask.validation import Count, Flag, Number, Positive, Size, Whole, checked
 
 _EQUATION_7: dict[str, Any] = {
@@ -192,20 +193,29 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
     def stages(self, sets: Sets) -> Stage:
         """W and the dictionaries and, for embeddings, the choice of how much they count."""
+        return self._stages(sets, only_compares=False)
+
+    def comparing_stages(self, sets: Sets) -> Stage:
+        """Where there is a wide whitening, it is all that is read: neither W nor an atom is."""
+        if not is_ours(type(self)):  # a subclass may fit or score in its own way
+            return self.stages(sets)
+        return self._stages(sets, only_compares=True)
+
+    def _stages(self, sets: Sets, only_compares: bool) -> Stage:
         sets = self._thinned(sets)
         features = features_of(self, sets, _DESCRIPTOR)
         embeddings, hand_made = features.by_kind()
         if not embeddings or self.whitening is not None or self.objective == "paper":
-            return self._dictionary_stages(sets, features)
+            return self._dictionary_stages(sets, features, only_compares)
         params = {field.name: getattr(self, field.name) for field in fields(SFDL)}
         params |= {"whitening": _WHITENING, "random_state": self._seed()}
+        own = self._dictionary_stages(sets, hand_made or embeddings, only_compares)
         return with_metric(
-            sets, embeddings, self._dictionary_stages(sets, hand_made or embeddings), self.choices,
-            questions=[UNSEEN, TRAINED], closest=None,
+            sets, embeddings, own, self.choices, questions=[UNSEEN, TRAINED], closest=None,
             method="sfdl", params=params, hand_made=hand_made,
         )  # fmt: skip
 
-    def _dictionary_stages(self, sets: Sets, features: Features) -> Stage:
+    def _dictionary_stages(self, sets: Sets, features: Features, only_compares: bool) -> Stage:
         """Frames in blocks; their whitening, unless as in the paper; and the objective's solver."""
         k, strength = self.n_components, _WHITENING if self.whitening is None else self.whitening
         size = self.block_size or (whitening.block_size_for(sets) if self._embeds else None)
@@ -215,14 +225,13 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
         width = features.region_width if strength else None
         regions = Stage("regions", whitening.find_regions, frames, width=width)
+        few = whitening.has_few_frames(sets.sizes.sum(), features.width, k)
+        sums = Stage("scatter", whitening.find_scatter, frames, regions, spare=k if few else None)
         embedding = Stage(
-            "whitening",
-            whitening.find_embedding,
-            frames,
-            regions,
-            n_components=k,
-            strength=strength,
+            "whitening", whitening.find_embedding, sums, regions, n_components=k, strength=strength
         )
+        if only_compares and k < features.width:
+            return Stage("comparing model", finish_comparing, embedding, features=features)
         blocks = Stage("embedding", whitening.embed_blocks, frames, embedding, n_components=k)
         kept = Stage("exemplars", exemplars.choose_exemplars, blocks)
         if self.objective == "paper":
@@ -268,7 +277,12 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
         model = super().adopt(fitted, sets).model_
         rank, k, self.warnings_ = model.effective_rank, len(model.projection), ()
-        if rank is not None and rank < min(_COLLAPSED * k, len(self.classes_)):
+        # Among many people, the margin narrows W without harm.
+        if (
+            self.objective == "paper"
+            and rank is not None
+            and rank < min(_COLLAPSED * k, len(self.classes_))
+        ):
             message = (
                 f"W has collapsed: its {k} rows have an effective rank of {rank:.1f}, so "
                 "accuracy suffers. Raise reconstruction_weight, or lower code_sparsity."

@@ -2,6 +2,7 @@
 
 import math
 from operator import getitem
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -105,17 +106,31 @@ def count_sums(n_frames: float) -> int:
     return min(2 * math.ceil(n_frames / _FRAMES_FOR_TWO_SUMS), _MOST_SUMS)
 
 
-def find_embedding(
-    blocks: ClassBlocks, regions: Node | None, *, n_components: int, strength: float
-) -> Node:
-    n_frames, width, factors = int(blocks.bounds[-1]), blocks.n_features, None
-    if has_few_frames(n_frames, width, n_components):
-        span = task("whiten-span", _span, blocks.nodes, regions, n_components)
+class Scattered(NamedTuple):
+    sums: Node  # a `Scatter`
+    factors: Node | None  # those of `_span`, if the sums are in its coordinates
+    n_frames: int
+    n_features: int
+
+
+def find_scatter(blocks: ClassBlocks, regions: Node | None, *, spare: int | None) -> Scattered:
+    """With `spare`, in the span of the frames and of so many random directions."""
+    n_frames, factors = int(blocks.bounds[-1]), None
+    if spare:
+        span = task("whiten-span", _span, blocks.nodes, regions, spare)
         sums, factors = (task("whiten-span", getitem, span, part) for part in range(2))
     else:
         groups = runs(len(blocks.nodes), count_sums(n_frames))
         parts = [task("whiten-sums", _scatter, blocks.nodes[group], regions) for group in groups]
         sums = tree("whiten-add", merged, parts)
+    persist(filter(None, [sums, factors]))
+    return Scattered(sums, factors, n_frames, blocks.n_features)
+
+
+def find_embedding(
+    scattered: Scattered, regions: Node | None, *, n_components: int, strength: float
+) -> Node:
+    sums, factors, n_frames, width = scattered
     found = task("whiten", _spread, sums, strength * (_AFTER_REGIONS if regions else 1), width)
     projection = task("whiten", whitening, found, n_components)
     count = min(NUISANCES, n_frames, width // 2)

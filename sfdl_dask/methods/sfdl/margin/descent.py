@@ -135,7 +135,9 @@ def standing_at(point: Node, starts: np.ndarray) -> Descent:
 
 
 def begin(state: Descent, margin: Margin) -> Descent:
-    return _moved(state, *_visit(margin, task("margin-step", getitem, state.search, "point"), state))
+    return _moved(
+        state, *_visit(margin, task("margin-step", getitem, state.search, "point"), state)
+    )
 
 
 def step(state: Descent, margin: Margin) -> Descent:

@@ -26,6 +26,16 @@ def _arrays(
     return trained_embedding(embedding, exemplars, mapping) | {"atoms": atoms.copy()}
 
 
+def finish_comparing(embedding: Node, *, features: Features) -> dict[str, Any]:
+    """A model of nobody. It compares sets by its wide whitening, which training leaves as it is."""
+    [found], starts = compute([embedding]), np.zeros(1, np.int64)
+    nothing = np.zeros((0, len(found.projection)), np.float32)
+    return MarginModel(
+        features=features, objective=[], n_trained=0, **found._asdict(),
+        atoms=nothing, atom_starts=starts, exemplars=nothing, exemplar_starts=starts,
+    ).saved()  # fmt: skip
+
+
 def finish_margin(
     state: Descent, embedding: Node, exemplars: Node, *, features: Features
 ) -> dict[str, Any]:
