@@ -5,6 +5,8 @@
 #   sbatch --nodes=4 deploy/slurm.sbatch sweep grid.toml results
 #
 # Shortly before the time limit, the job stops the command and queues itself again to continue.
+# Slurm does the same if a node is lost. Do not give sbatch --no-kill: a job that lost its first
+# node, which runs the command, would then idle until its time limit.
 # Set SFDL_INTERFACE=ib0 to choose a network.
 #
 #SBATCH --job-name=sfdl
@@ -15,7 +17,6 @@
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
-#SBATCH --no-kill
 #SBATCH --open-mode=append
 
 set -uo pipefail
@@ -49,7 +50,7 @@ memory=()
 if ((${SLURM_MEM_PER_NODE:-0} > client_megabytes)); then
     memory=(--memory "$((SLURM_MEM_PER_NODE - client_megabytes))MiB")
 fi
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --no-kill --kill-on-bad-exit=0 --wait=0 \
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 --wait=0 \
     sfdl worker "$address" --workers "$SLURM_CPUS_PER_TASK" "${memory[@]}" "${network[@]}" &
 workers=$!
 

@@ -72,9 +72,9 @@ class Slurm:
         listed = self.node.run("squeue", "-h", "--states=all", "--sort=i", f"--Format={columns}")
         return [" ".join(line.split()) for line in listed.out.splitlines()]
 
-    def freeze_workers(self, name="node"):
+    def freeze_workers(self):
         """However quick the machine is, the sweep is then unfinished when time runs out."""
-        for pid in self.network.processes(self.nodes[name]):
+        for pid in self.network.processes(self.node):
             with suppress(psutil.NoSuchProcess):
                 command = psutil.Process(pid).cmdline()
                 if any("forkserver" in word for word in command):
@@ -181,10 +181,10 @@ def test_a_job_that_loses_its_node_is_replaced_on_another(requeue, network, stor
     assert_as_undisturbed(tmp_path / "results", grid, store)
 
 
-@pytest.mark.parametrize(("lost", "nodes", "restarts"), [("b", "ab", 0), ("a", "abc", 1)])
-def test_an_allocation_of_two_nodes_loses_one(lost, nodes, restarts, network, store, tmp_path):
-    """The first node runs the command. Without it the job starts again, and needs a spare node."""
-    slurm, grid = Slurm(network, nodes, cores=1), write_sweep(tmp_path, store, POINTS)
+@pytest.mark.parametrize("lost", ["a", "b"])
+def test_an_allocation_of_two_nodes_loses_one(lost, network, store, tmp_path):
+    """Node a runs the command too. The job starts again with the spare node, and continues."""
+    slurm, grid = Slurm(network, "abc", cores=1), write_sweep(tmp_path, store, POINTS)
     slurm.node.run(
         "sbatch", "--nodes=2", "--cpus-per-task=1", "--mem=4G", "--time=10",
         ROOT / "deploy" / "slurm.sbatch", "sweep", grid, "results",
@@ -194,6 +194,6 @@ def test_an_allocation_of_two_nodes_loses_one(lost, nodes, restarts, network, st
     slurm.lose(lost)
     assert cells(tmp_path) < 3 * POINTS
     eventually(lambda: slurm.jobs()[0] in ("COMPLETED", "FAILED", "NODE_FAIL"), 300, 1)
-    assert slurm.jobs("State,RestartCnt") == [f"COMPLETED {restarts}"], log.read_text()
+    assert slurm.jobs("State,RestartCnt") == ["COMPLETED 1"], log.read_text()
     assert not list(tmp_path.glob(".sfdl-*"))  # no key is left
     assert_as_undisturbed(tmp_path / "results", grid, store)
