@@ -1,4 +1,4 @@
-"""The methods that the SFDL and SDA papers compare with. docs/baselines.md describes each."""
+"""The methods that the SFDL and SDA papers compare with (docs/methods/baselines.md)."""
 
 from sfdl_dask.methods.baselines.cosine import Cosine
 from sfdl_dask.methods.baselines.set_estimators import (

@@ -7,7 +7,10 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Data, a file or a parameter cannot be used. The message names the cause."""
+    """Data, a file or a parameter cannot be used. The message names the cause.
+
+    It is a `ValueError`, and makes a command exit with status 2.
+    """
 
 
 class Interrupted(KeyboardInterrupt):

@@ -1,6 +1,8 @@
-"""The README, the docs and the examples, run as they are written."""
+"""The README, the manual, the examples and the docstrings, run as they are written."""
 
 import ast
+import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -10,23 +12,25 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
-from media import faces, scene, write_video
 
 import sfdl_dask
-from sfdl_dask import baselines
-from sfdl_dask.cli.main import COMMANDS
+from sfdl_dask import baselines, open_results
+from sfdl_dask.runtime.cluster.file import read_cluster_file
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+TUTORIALS = ROOT / "docs/tutorials"
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("benchmarks/*.md")])
+FILMING = ROOT / "examples/simulated_videos.py"
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {FILMING})
+PUBLIC = {name: getattr(home, name) for home in (sfdl_dask, baselines) for name in home.__all__}
 
 
 def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text())
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 
 
-def blocks(page, language):
-    return [t.content for t in tokens(page) if t.type == "fence" and t.info == language]
+def blocks(page, *languages):
+    return [t for t in tokens(page) if t.type == "fence" and t.info in languages]
 
 
 def anchors(page):
@@ -35,31 +39,91 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def test_the_readme_leads_from_videos_to_a_report(sfdl, capsys, tmp_path, monkeypatch):
+@pytest.fixture
+def follow(sfdl, capsys, tmp_path, monkeypatch):
+    """Do what a page says, in a new folder. Gives what each command, and "python", printed last.
+
+    A block whose first line names a file is saved. Lines that contain one of `without` are not run.
+    """
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    for name, frames in zip(("ann", "bob", "cleo"), faces(), strict=False):
-        scenes = [scene((face, 12, 12, 96), size=(120, 120)) for face in frames]
-        write_video(Path("videos", name, "kitchen.mov"), scenes[:4])
-        write_video(Path("videos", name, "garden.mov"), scenes[4:8])
-    write_video(Path("unknown.mp4"), scenes[8:])
 
-    printed = {}
-    for line in "".join(blocks(ROOT / "README.md", "sh")).splitlines():
-        if not line.startswith("python3 -m venv"):
-            program, *args = shlex.split(line, comments=True)
-            ran = sfdl(*args)
-            assert (program, ran.status) == ("sfdl", 0), ran.err
-            printed[args[0]] = ran.out
-    assert "6 sets of 3 subjects" in printed["ingest"]
-    assert "cleo" in printed["identify"]
-    assert "Accuracy: 100.00" in printed["evaluate"]
-    assert Path("crops.png").exists() and "msm" in Path("report.html").read_text()
-    assert set(sfdl_dask.open_results("results")["status"].values) == {"done"}
+    def run(page, without=()):
+        printed = {}
+        for block in blocks(page, "sh", "python", "toml"):
+            if named := re.match(r"# (\w+\.\w+)\n", block.content):
+                Path(named[1]).write_text(block.content, encoding="utf-8")
+            elif block.info == "python":
+                exec(block.content, {})
+                printed["python"] = capsys.readouterr().out
+            else:
+                for line in block.content.splitlines():
+                    program, *args = shlex.split(line, comments=True)
+                    if program == "python":
+                        runpy.run_path(*args, run_name="__main__")
+                    elif not any(words in line for words in without):
+                        ran = sfdl(*args)
+                        assert (program, ran.status) == ("sfdl", 0), ran.err
+                        printed[" ".join(args[:2])] = ran.out
+        return printed
 
-    (code,) = blocks(ROOT / "README.md", "python")
-    exec(code, {})
-    assert capsys.readouterr().out == "['cleo']\n"
+    return run
+
+
+@pytest.fixture(params=["with networks", "without networks"])
+def needs_a_network(request):
+    """What marks the commands that cannot run here. The networks are not part of the project."""
+    if request.param == "without networks":
+        return ["staff.zarr"]
+    request.getfixturevalue("networks")
+    return []
+
+
+def people_in(printed):
+    return list(dict.fromkeys(re.findall(r"\b(ada|ben|cleo|dev)\b", printed)))
+
+
+def test_the_readme_leads_from_videos_to_names(follow, needs_a_network):
+    runpy.run_path(str(FILMING), run_name="__main__")
+    printed = follow(ROOT / "README.md", without=["python3 -m venv", *needs_a_network])
+    assert needs_a_network or people_in(printed["scan staff.zarr"]) == ["ada", "ben", "cleo"]
+    assert "of 4 subjects" in printed["ingest videos"]
+    assert float(re.search(r"Accuracy: ([\d.]+)", printed["evaluate faces.zarr"])[1]) > 75
+    assert people_in(printed["identify model.zarr"]) == people_in(printed["python"]) == ["cleo"]
+
+
+def test_the_first_tutorial_finds_who_appears_when(follow, needs_a_network):
+    printed = follow(TUTORIALS / "find-people.md", without=needs_a_network)
+    if not needs_a_network:
+        (shown,) = blocks(TUTORIALS / "find-people.md", "text")
+        rows, promised = (
+            [line.split()[:4] for line in table.splitlines()]
+            for table in (printed["scan staff.zarr"], shown.content)
+        )
+        assert rows == promised
+        assert Path("seen.png").exists() and Path("seen.csv").exists()
+    assert Path("crops.png").exists()
+    assert people_in(printed["identify model.zarr"]) == ["cleo"]
+    assert people_in(printed["scan model.zarr"]) == ["ada", "ben", "cleo"]
+    assert people_in(printed["python"]) == ["ada", "ben", "cleo"]
+
+
+def test_the_second_tutorial_compares_a_method_of_ones_own(follow):
+    printed = follow(TUTORIALS / "experiment.md")
+    assert "protocol honda" in printed["evaluate faces.zarr"]
+    assert "IFDL" in Path("table3.html").read_text(encoding="utf-8")
+    assert "NearestMean" in Path("comparison.tex").read_text(encoding="utf-8")
+    cells = open_results("results")
+    assert cells.sizes["cell"] == 9 and cells.accuracy.mean() > 0.5  # chance is 1/8
+
+
+def test_the_third_tutorial_sweeps_on_workers(follow):
+    printed = follow(TUTORIALS / "cluster.md", without=["--cluster"])  # tests/deploy has a Slurm
+    assert read_cluster_file(Path("slurm.toml")).jobs == 4
+    assert open_results("results", role="validation").sizes["cell"] == 16
+    assert open_results("results").accuracy.mean() > 0.5  # chance is 1/6
+    assert "Slowest cells" in printed["info results"] and "n_atoms" in printed["python"]
+    assert "n_atoms" in Path("report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
@@ -71,9 +135,15 @@ def test_examples_run_and_recognise_people(script, capsys, tmp_path, monkeypatch
     assert not list(tmp_path.iterdir())
 
 
+def test_the_example_sweep_file_plans(sfdl, tmp_path):
+    sfdl_dask.simulate(store := tmp_path / "faces.zarr", subjects=3, frames=4)
+    ran = sfdl("sweep", ROOT / "examples/sweep.toml", tmp_path / "r", "--store", store, "--dry-run")
+    assert ran.status == 0 and "Would fail" not in ran.out
+
+
 def test_examples_and_docs_import_public_names_only():
-    codes = [path.read_text() for path in EXAMPLES]
-    codes += [code for page in PAGES for code in blocks(page, "python")]
+    codes = [path.read_text(encoding="utf-8") for path in (*EXAMPLES, FILMING)]
+    codes += [block.content for page in PAGES for block in blocks(page, "python")]
     public = {"sfdl_dask": sfdl_dask.__all__, "sfdl_dask.baselines": baselines.__all__}
     imports = re.findall(r"from (sfdl_dask\S*) import ([\w, ]+)", "\n".join(codes))
     assert len(imports) > len(EXAMPLES)
@@ -91,10 +161,39 @@ def test_relative_links_resolve(page):
             assert not link.fragment or unquote(link.fragment) in anchors(target), link.geturl()
 
 
-def test_the_api_page_names_everything_public():
-    page = (ROOT / "docs/api.md").read_text()
-    names = [*sfdl_dask.__all__, *baselines.__all__, *(f"sfdl {name}" for name in COMMANDS)]
-    assert [name for name in names if not re.search(rf"`{name}\b", page)] == []
+def test_pages_that_the_code_names_exist():
+    patterns = ("sfdl_dask/**/*.py", "benchmarks/*.py", "examples/**/*.toml", "examples/*.py")
+    files = [path for pattern in (*patterns, "deploy/*") for path in ROOT.glob(pattern)]
+    named = {
+        (path.name, page)
+        for path in filter(Path.is_file, files)
+        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text(encoding="utf-8"))
+    }
+    assert named and [(name, page) for name, page in named if not (ROOT / page).exists()] == []
+
+
+MAIN = [
+    "SFDL",
+    "SDA",
+    "ingest",
+    "open_sets",
+    "load_model",
+    "identify",
+    "verify",
+    "evaluate",
+    "sweep",
+]
+
+
+@pytest.mark.parametrize(
+    "name", sorted({*MAIN, *(n for n in PUBLIC if ">>>" in PUBLIC[n].__doc__)})
+)
+def test_examples_in_docstrings_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = dict(vars(inspect.getmodule(PUBLIC[name])))
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
+    assert example.examples
+    assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
 
 def test_type_checkers_see_the_public_names():

@@ -104,6 +104,7 @@ class Sets:
 
     @cached_property
     def sizes(self) -> np.ndarray:
+        """The number of frames in each set."""
         return np.array([source.shape[0] for source in self.sources], np.int64)
 
     @cached_property
@@ -120,13 +121,28 @@ class Sets:
         return digest(self.digests, self.subjects, self.scenarios)
 
     def labelled(self) -> "Sets":
-        """These sets, which are refused if one lacks its subject."""
+        """These sets, which are refused if one lacks its subject.
+
+        Returns
+        -------
+        Sets
+        """
         if "" in (subjects := self.subjects.tolist()):
             raise InputError(f"Set {self.names[subjects.index('')]} has no subject. Give labels.")
         return self
 
     def take(self, indices: Sequence[int] | np.ndarray | slice) -> "Sets":
-        """Some of the sets, by position or by mask. No frame is copied."""
+        """Some of the sets, by position or by mask. No frame is copied.
+
+        Parameters
+        ----------
+        indices : array-like or slice
+            Positions, or a mask.
+
+        Returns
+        -------
+        Sets
+        """
         chosen = np.arange(len(self))[indices]
         return replace(
             self,
@@ -138,12 +154,32 @@ class Sets:
         )
 
     def batches(self, frames: int) -> list["Sets"]:
-        """Consecutive runs of whole sets, of about `frames` frames each."""
+        """Consecutive runs of whole sets, of about `frames` frames each.
+
+        Parameters
+        ----------
+        frames : int
+            The frames to aim for in a batch.
+
+        Returns
+        -------
+        list of Sets
+        """
         starts = (np.cumsum(self.sizes) - self.sizes) // frames
         return [self.take(starts == start) for start in np.unique(starts)]
 
     def read(self, *, colour: bool = False) -> list[np.ndarray]:
-        """Each set's frames in grey or, with `colour`, as (frames, y, x, RGB) if it has colour."""
+        """Read every set's frames.
+
+        Parameters
+        ----------
+        colour : bool
+            Give (frames, y, x, RGB) for sets that have colour. Otherwise all are grey.
+
+        Returns
+        -------
+        list of ndarray
+        """
         arrays = read_together(self.sources[0], self.sources) if len(self) else []
         return arrays if colour else list(map(grey, arrays))
 

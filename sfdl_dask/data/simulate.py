@@ -93,10 +93,38 @@ def simulate(
     seed: int = 0,
     overwrite: bool = False,
 ) -> "xr.Dataset":
-    """Write a store of simulated clips, of `frames` frames on average, and open it.
+    """Write a store of simulated clips of face-like heads, which show no real person.
 
-    Each stored split trains on half of every subject's clips. With `stills`, every subject also
-    has one frontal still, and each split trains on half of the subjects instead.
+    Parameters
+    ----------
+    store : path or URL
+        Where the store goes.
+    subjects, clips : int
+        The number of people, and of clips of each.
+    frames : int
+        The average length of a clip.
+    size : (height, width)
+        Of the frames.
+    stills : bool
+        Also give every subject one frontal still.
+    splits : int
+        How many splits to store. Each trains on half of every subject's clips or, with
+        `stills`, on half of the subjects.
+    seed : int
+        Decides the faces, their motion and the splits.
+    overwrite : bool
+        Replace a store that is there.
+
+    Returns
+    -------
+    xarray.Dataset
+        The store, as `open_sets` gives it.
+
+    Examples
+    --------
+    >>> sets = simulate("memory://simulated", subjects=2, clips=2, overwrite=True)
+    >>> sets["set"].values.tolist()
+    ['person000/0', 'person000/1', 'person001/0', 'person001/1']
     """
     from sfdl_dask.data.store.dataset import open_sets
 

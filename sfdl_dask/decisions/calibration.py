@@ -179,6 +179,17 @@ def calibrate_open_set(
         The share of strangers' sets that may get a name, with or without a gallery.
     seed : int
         Decides which people are left out together.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sfdl_dask import SFDL, calibrate_open_set, identify
+    >>> rng = np.random.default_rng(0)
+    >>> faces = rng.normal(size=(21, 1, 32)) + 0.3 * rng.normal(size=(21, 8, 32))
+    >>> model = SFDL().fit(faces[:20, :4], range(20))
+    >>> calibrate_open_set(model, faces[:20, :4], range(20), far=0.05)
+    >>> [found.accepted for found in identify(model, faces[19:, 4:])]
+    [True, False]
     """
     given = as_sets(sets, labels, scenario).labelled()
     if not np.array_equal(np.unique(given.subjects), model.classes_):

@@ -1,4 +1,4 @@
-"""From strangers' scores to thresholds. docs/gallery.md explains the steps.
+"""From strangers' scores to thresholds. docs/guides/people.md explains the steps.
 
 A score is accepted when it is above its threshold.
 """

@@ -53,7 +53,7 @@ def evaluate(
     labels, scenario : array-like, optional
         Each set's subject and scenario, in place of a store's own.
     protocol : str, splitter or iterable of (train, test) positions, optional
-        A name from docs/evaluation.md, or a scikit-learn splitter. Default: the store's own.
+        A name from docs/guides/evaluation.md, or a scikit-learn splitter. Default: the store's own.
     groups : array-like, optional
         What a group splitter keeps together. Default: the subjects.
     fold : int, optional

@@ -23,7 +23,7 @@ def sweep(
     Parameters
     ----------
     config : path or dict
-        A sweep file, as docs/sweeps.md describes it, or a dict of its form. In a dict, a method's
+        A sweep file (docs/guides/sweeps.md), or a dict of its form. In a dict, a method's
         `name` can also be a class or an estimator, and `protocol` a scikit-learn splitter.
     results : path or URL
         The folder in which each cell is saved as it finishes.

@@ -27,7 +27,7 @@ class Enroller(Identifier):
         return False
 
     def enroll(self, sets: Any, labels: Any = None) -> Self:
-        """Add people, or more sets of known people, without training again (docs/gallery.md).
+        """Add people, or more sets of known people, without training again (docs/guides/people.md).
 
         Parameters
         ----------

@@ -46,7 +46,7 @@ def sparse_code(Y: Any, D: Any, alpha: float) -> csr_array:
     Y : array of shape (n, k)
         A signal y in each row.
     D : array of shape (K, k)
-        An atom in each row.
+        An atom in each row. The largest values of Y and of D must lie between 1e-8 and 1e8.
     alpha : float
         The penalty. SFDL's η₁ is 2·alpha.
 

@@ -63,6 +63,14 @@ def load_model(location: Location) -> Any:
     -------
     Method
         The fitted estimator.
+
+    Examples
+    --------
+    >>> from sfdl_dask import SFDL, load_model, simulate
+    >>> sets = simulate("memory://to-load", subjects=2, frames=4, overwrite=True)
+    >>> SFDL.paper(n_atoms=2).fit(sets).save("memory://model", overwrite=True)
+    >>> load_model("memory://model").classes_.tolist()
+    ['person000', 'person001']
     """
     saved, origin = read_model(location)
     model = build(saved.method, params=saved.params)

@@ -55,7 +55,7 @@ def write_report(
     results : path, URL or a sequence of them
         Results folders, which are read as one.
     out : path or URL
-        The file to write; its suffix decides the format. docs/reports.md describes the contents.
+        The file to write; its suffix decides the format (docs/guides/reports.md).
     faces : bool
         Show misidentified sets on the page, read from the tested stores.
     stores : path, URL or a sequence of them
@@ -64,6 +64,23 @@ def write_report(
         SFDL models whose atoms the page shows.
     overwrite : bool
         Replace a file that is not an earlier report.
+
+    Notes
+    -----
+    A .csv has a line for each method, setting and condition, and is UTF-8 with a byte-order mark.
+    Its columns name the chapter (`store`, `protocol`, `seed`, `task`, `far`) and the row (`method`,
+    `estimator`, `preset`, `setting`, `noise`, `max_frames`, `scoring`, `descriptor`), and say
+    whether it is `exploratory` or `selected`, and its `place`. Then come figures over the finished
+    folds, in %: `accuracy`, `std`, `standard_error`, the paired `difference_to_first` and half its
+    interval as `difference_margin`. The rest give the counts of folds, the mean times, the
+    departures, the task's other measures, and the paper's figures as `quoted_accuracy`. Text that a
+    spreadsheet would run gains a leading apostrophe.
+
+    A page's charts show the first 14 methods, its table of all differences the first 16, and its
+    confusion matrix up to 70 subjects. `faces` draws the 12 sets that the first method
+    misidentifies most often, and nothing for pairs or features. `atoms` draws 12 atoms each of the
+    first 24 subjects of a model that was trained on pixels. In LaTeX, names outside Latin scripts
+    need XeLaTeX or LuaLaTeX.
     """
     check_destination(out, overwrite=overwrite)
     stores, atoms = listed(stores), listed(atoms)

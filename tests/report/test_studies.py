@@ -40,7 +40,7 @@ def stores(tmp_path_factory):
 
 
 def test_every_study_is_in_the_manual_and_every_method_in_a_study():
-    manual = (ROOT / "docs/reports.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/guides/reports.md").read_text(encoding="utf-8")
     assert set(re.findall(r"^\| `([a-z-]+)\.toml`", manual, re.M)) == set(STUDIES)
     assert {entry["name"] for name in STUDIES for entry in study(name)["method"]} == set(METHODS)
 

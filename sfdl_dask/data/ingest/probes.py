@@ -32,7 +32,16 @@ _LISTS_OF_SETS = (".csv", ".tsv", ".txt", ".mat")
 class Probe:
     """What was seen in one clip, folder or photo.
 
-    `sets` is its one set, or None if it shows no face. `others` has a set for each other person.
+    Attributes
+    ----------
+    name : str
+        The probe's name.
+    sets : Sets or None
+        Its one set, or None if it shows no face.
+    frames_read : int
+        The frames that were looked at.
+    others : Sets
+        A set for each other person who was seen.
     """
 
     name: str
@@ -105,7 +114,25 @@ def read_footage(
     cropped: bool = False,
     detector: Location | None = None,
 ) -> list[Probe]:
-    """As `read_probes`, but with all that was seen in each probe, even one without a face."""
+    """As `read_probes`, but with all that was seen in each probe, even one without a face.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        Stores, folder trees, manifests, .npz files, folders of frames, photos or videos.
+    recipe : dict
+        A model's `recipe_`.
+    detect, cropped : bool
+        Whether the pictures are scenes or faces, where that differs from the training
+        pictures.
+    detector : path, optional
+        A YuNet file to detect with.
+
+    Returns
+    -------
+    list of Probe
+        One for each probe, to be given to `identify`.
+    """
     probes, nobody = [], in_memory([])
     for group in _read(paths, recipe, crop_choice(detect, cropped, detector), False):
         if isinstance(group, Probe):

@@ -82,7 +82,7 @@ def ingest(
         What an array's axes mean, such as "nhw", "nchw" or "ntd": n counts what is labelled, t a
         set's frames, h and w pixels, c colours, and d features.
     exclude : str or list of str, optional
-        Patterns, such as "*_Ambient.pgm", for files and folders to leave out.
+        Patterns, such as `*_Ambient.pgm`, for files and folders to leave out.
     splits : array, list or scikit-learn splitter, optional
         Splits of the source's sets to keep in the store: masks shaped (splits, sets) that are true
         for training sets, or (train, test) pairs of positions.

@@ -61,7 +61,16 @@ def open_sets(location: Location) -> xr.Dataset:
     xarray.Dataset
         Set i is `frames[set_start[i] : set_start[i] + set_size[i]]`. Choose sets with
         `isel(set=...)` or `sel(set=...)`. Frames of further shapes are in `frames_1`, `frames_2`
-        and so on, and `set_array` names each set's variable.
+        and so on, and `set_array` names each set's variable. The other variables are these:
+
+        - For each set: `set`, `subject`, `scenario`, `source` and `digest`.
+        - For each frame: `frame_number`, from its file's name or its place in the video.
+        - `splits` and `splits_test`, shaped (split, set), mark training and test sets.
+        - For each pair: `pair_list`, `pair_first`, `pair_second`, `pair_same` and `pair_fold`.
+
+        The attributes are `recipe`, `protocol`, `paper`, `departures`, `skipped`, `faceless` (the
+        sets without a face) and `store`. `xarray.open_dataset` gives the same Dataset, but
+        estimators then read its frames once more, to see whether you have changed them.
 
     Examples
     --------

@@ -28,6 +28,14 @@ def summarize(results: xr.Dataset) -> list[dict[str, Any]]:
     list of dict
         JSON values for each row: its labels, and figures over its finished folds, such as `mean`,
         `std` and `standard_error`. A figure that cannot be given is None.
+
+    Examples
+    --------
+    >>> from sfdl_dask import baselines, evaluate, simulate, summarize
+    >>> sets = simulate("memory://to-summarize", subjects=3, frames=4, overwrite=True)
+    >>> (row,) = summarize(evaluate(baselines.MSM(), sets))
+    >>> row["method"], len(row["folds"])
+    ('msm', 3)
     """
     columns = cell_columns(results)
     kinds = columns.pop("kind", np.array([])).tolist()

@@ -1,4 +1,4 @@
-"""Sweep files. docs/sweeps.md describes them."""
+"""Sweep files. docs/guides/sweeps.md describes them."""
 
 import os
 from collections import Counter, defaultdict

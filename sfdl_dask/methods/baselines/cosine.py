@@ -24,13 +24,15 @@ from sfdl_dask.validation import Size
 class Cosine(Enroller, MetricMethod):
     """The cosine of descriptors, with no learning: what a trained method has to beat.
 
-    Fitting only keeps each person's descriptors, so one photo of one person is enough.
+    Fitting only keeps each person's descriptors, so one photo of one person is enough. The mean
+    averages noise away, and the closest frames find one clear frame among poor ones. They are
+    sought among at most 48 evenly spaced frames, or as few as 8 for rows of over 512 values.
 
     Parameters
     ----------
     descriptor : str or callable, optional
-        What turns a frame into a row (docs/descriptors.md). By default, the network that the
-        store was made with, or else "pixels".
+        What turns a frame into a row (docs/methods/descriptors.md). By default, the network that
+        the store was made with, or else "pixels".
     frame_size : (height, width), optional
         The size that frames are resampled to. By default, that of most training frames.
     pooling : {"blend", "mean", "closest"}
@@ -51,7 +53,18 @@ class Cosine(Enroller, MetricMethod):
     name = "cosine"
 
     def plan(self, sets: Sets, *, only_compares: bool = False) -> Stage:
-        """`stages(sets)`, for any number of subjects."""
+        """`stages(sets)`, for any number of subjects.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Stage
+            The last stage of the fit.
+        """
         return self._checked().stages(sets.labelled())
 
     def stages(self, sets: Sets) -> Stage:

@@ -39,7 +39,18 @@ class SetMethod(Identifier):
 
     @classmethod
     def paper(cls, **params: Any) -> Self:
-        """The settings of the SFDL paper's comparison: the defaults, on 30×30 frames."""
+        """The settings of the SFDL paper's comparison: the defaults, on 30×30 frames.
+
+        Parameters
+        ----------
+        **params
+            Any of the class's parameters, in place of the published values.
+
+        Returns
+        -------
+        Method
+            An unfitted estimator.
+        """
         return cls(**{"frame_size": (30, 30), **params})
 
     def _geometry(self) -> Geometry:
@@ -66,7 +77,18 @@ class SetMethod(Identifier):
         return 0
 
     def cost(self, sets: Sets) -> Cost:
-        """Each set's Gram matrix and what follows from it; the summaries, and the model's copy."""
+        """Each set's Gram matrix and what follows from it; the summaries, and the model's copy.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Cost
+            Seconds on one core, and bytes.
+        """
         width, sizes = features_of(self, sets).width, sets.sizes.astype(float)
         operations = width * sizes @ (1000 + 20 * np.minimum(sizes, width))
         operations += self._learning_operations(sets, width)
@@ -90,17 +112,51 @@ class SetMethod(Identifier):
         return best.T
 
     def decision_function(self, probes: Any) -> np.ndarray:
-        """Each probe's score against the closest training set of each subject."""
+        """Each probe's score against the closest training set of each subject.
+
+        Parameters
+        ----------
+        probes : Dataset, path or sequence of arrays
+            The sets to name.
+
+        Returns
+        -------
+        ndarray of shape (probes, subjects)
+            Columns are in the order of `classes_`. Higher is closer.
+        """
         return self._best_of_each_subject(self._against_gallery(probes))
 
     def match(self, gallery: Any, probes: Any) -> np.ndarray:
-        """Scores shaped (probes, gallery), for people whom training need not have seen."""
+        """Scores shaped (probes, gallery), for people whom training need not have seen.
+
+        Parameters
+        ----------
+        gallery, probes : Dataset, path or sequence of arrays
+            Sets of anybody.
+
+        Returns
+        -------
+        ndarray of shape (probes, gallery)
+            Higher is closer.
+        """
         features, geometry = self._parts()
         sides = (summarized(as_sets(side), features, geometry) for side in (probes, gallery))
         return all_pairs(geometry.similarity, *sides)
 
     def score_pairs(self, sets: Any, pairs: Any) -> np.ndarray:
-        """What `match` would give for each pair of positions in `sets`."""
+        """What `match` would give for each pair of positions in `sets`.
+
+        Parameters
+        ----------
+        sets : Dataset, path or sequence of arrays
+            Sets of anybody.
+        pairs : array-like of shape (n, 2)
+            Positions in `sets`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return some_pairs(*paired(as_sets(sets), pairs), *self._parts())
 
 

@@ -28,7 +28,7 @@ class MetricMethod(Method):
 
     @property
     def choices_(self) -> dict[str, Any] | None:
-        """What the fit chose for its embeddings (docs/networks.md), or None if it has none."""
+        """What the fit chose for its embeddings (docs/methods/descriptors.md), or None."""
         return self._metric.choices if self._metric else None
 
     @property
@@ -49,12 +49,30 @@ class MetricMethod(Method):
         return networks[0].threshold if plain and len(networks) == 1 else None
 
     def settled(self) -> Self:
-        """An unfitted copy that keeps this fit's choices, so that its scores share their scale."""
+        """An unfitted copy that keeps this fit's choices, so that its scores share their scale.
+
+        Returns
+        -------
+        Method
+            An estimator that will not search for those choices again.
+        """
         copy: Self = clone(self)
         return copy.set_params(choices=self.choices_) if "choices" in vars(self) else copy
 
     def tiles(self, gallery: Sets | None) -> Callable[..., list[Any]] | None:
-        """As `interfaces.Tiles`. A subclass of the user's may score in its own way, so has none."""
+        """Prepare to score probes a tile at a time, so that a large gallery needs little memory.
+
+        Parameters
+        ----------
+        gallery : Sets or None
+            The sets to score against. None means the trained subjects.
+
+        Returns
+        -------
+        callable or None
+            None if the model cannot do so, or is a subclass of yours, which may score
+            otherwise.
+        """
         metric = self._metric
         return metric.tiles(gallery, self._thinned) if metric and is_ours(type(self)) else None
 

@@ -1,4 +1,4 @@
-"""The SDA estimator. docs/sda.md gives the formulas and each parameter."""
+"""The SDA estimator. docs/methods/sda.md gives the formulas and each parameter."""
 
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, Self
@@ -35,13 +35,13 @@ class SDA(MetricMethod):
 
     Learns a map for stills and a map for video frames into a common space, in which `match`
     compares people whom training has not seen. Training sets whose scenario is "still" are the
-    stills; every other scenario is a kind of video. docs/sda.md has the formulas.
+    stills; every other scenario is a kind of video. docs/methods/sda.md has the formulas.
 
     Parameters
     ----------
     descriptor : str or callable, optional
-        What turns a frame into a row (docs/descriptors.md). By default, the network that the
-        store was made with, or else "mirrored-lpq+mirrored-gabor".
+        What turns a frame into a row (docs/methods/descriptors.md). By default, the network that
+        the store was made with, or else "mirrored-lpq+mirrored-gabor".
     frame_size : (height, width) or None
         The size that frames are resampled to; None is that of most training frames.
     pca_components : int
@@ -53,16 +53,17 @@ class SDA(MetricMethod):
     alpha : float
         The weight of the between-subject term in J.
     shrinkage : float, optional
-        The closed form's ridge, as a share of the whole variation. By default 7e-4, and for
-        embeddings the fit chooses how much to learn on held-out people (docs/networks.md).
+        The closed form's ridge, as a share of the whole variation: at least 1e-5. By default 7e-4,
+        and for embeddings the fit chooses how much to learn on held-out people.
     tying : float
         How strongly the closed form holds the two maps together.
     spread_weight : float
         How much the frames' scatter about their video's mean counts in the closed form.
     learning_rate, max_iter : float, int
-        The length of the descent's steps, and their number at most.
+        The length of the descent's steps, below 2, and their number at most.
     per_scenario : bool
-        Learn maps for each kind of video too.
+        Learn maps for each kind of video too. A probe of a kind that training did not see goes
+        through the maps for all videos.
     pooling : {"mean", "closest"}, optional
         Match a video by its mean or by its closest frame. By default the mean, and for embeddings
         the fit chooses.
@@ -103,7 +104,18 @@ class SDA(MetricMethod):
 
     @classmethod
     def paper(cls, **params: Any) -> Self:
-        """The paper's descriptors, sizes, descent and closest-frame matching."""
+        """The paper's descriptors, sizes, descent and closest-frame matching.
+
+        Parameters
+        ----------
+        **params
+            Any of the class's parameters, in place of the published values.
+
+        Returns
+        -------
+        SDA
+            An unfitted estimator.
+        """
         published = {
             "descriptor": "lpq+gabor",
             "frame_size": (120, 96),
@@ -124,7 +136,18 @@ class SDA(MetricMethod):
         return sorted(set(sets.scenarios.astype(str).tolist()) - {STILL})
 
     def stages(self, sets: Sets) -> Stage:
-        """The maps of each descriptor and, for embeddings, the choice of how much to learn."""
+        """The maps of each descriptor and, for embeddings, the choice of how much to learn.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Stage
+            The last stage of the fit.
+        """
         features = self._features(sets)
         embeddings, hand_made = features.by_kind()
         stated = self.shrinkage or self.n_components or self.per_scenario
@@ -199,6 +222,7 @@ class SDA(MetricMethod):
 
     @property
     def n_iter_(self) -> int:
+        """The steps that the solver took."""
         return len(self.history_["objective"]) - 1
 
     def match(self, gallery: Any, probes: Any, *, scenario: Any = None) -> np.ndarray:

@@ -73,6 +73,13 @@ def connect(
     ------
     distributed.Client or None
         The current client, or None for threads.
+
+    Examples
+    --------
+    >>> from sfdl_dask import connect, map_sets
+    >>> with connect(workers=1):
+    ...     map_sets(len, [[[1, 2], [3, 4]], [[5, 6]]])
+    [2, 1]
     """
     route: AbstractContextManager[Client]
     if sum(option is not None for option in (workers, scheduler, cluster)) > 1:

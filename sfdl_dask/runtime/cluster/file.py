@@ -1,4 +1,4 @@
-"""The file that --cluster names. docs/clusters.md describes it."""
+"""The file that --cluster names. docs/guides/clusters.md describes it."""
 
 import math
 import re
