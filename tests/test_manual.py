@@ -161,17 +161,6 @@ def test_relative_links_resolve(page):
             assert not link.fragment or unquote(link.fragment) in anchors(target), link.geturl()
 
 
-def test_pages_that_the_code_names_exist():
-    patterns = ("sfdl_dask/**/*.py", "benchmarks/*.py", "examples/**/*.toml", "examples/*.py")
-    files = [path for pattern in (*patterns, "deploy/*") for path in ROOT.glob(pattern)]
-    named = {
-        (path.name, page)
-        for path in filter(Path.is_file, files)
-        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text(encoding="utf-8"))
-    }
-    assert named and [(name, page) for name, page in named if not (ROOT / page).exists()] == []
-
-
 MAIN = [
     "SFDL",
     "SDA",

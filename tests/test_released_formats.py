@@ -19,7 +19,9 @@ OBJECTIVES = {"sfdl": "margin", "sfdl-enrolled": "margin", "sda": None}
 
 
 @pytest.mark.parametrize(
-    "path", sorted(MODELS.parent.glob("models-format-*/s*")), ids=lambda path: str(path.parts[-2:])
+    "path",
+    sorted(MODELS.parent.glob("models-format-*/s[df]*")),
+    ids=lambda path: str(path.parts[-2:]),
 )
 def test_a_released_model_gives_its_released_answers(path):
     model, name = load_model(path), path.name

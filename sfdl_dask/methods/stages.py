@@ -57,6 +57,18 @@ class Stage:
         self.key: str = digest(name, version, own, [source.key for source in inputs])
 
     def run(self, *values: Any) -> Any:
+        """Call the function.
+
+        Parameters
+        ----------
+        *values
+            The value of each input.
+
+        Returns
+        -------
+        object
+            The stage's value.
+        """
         with one_blas_thread():
             return self.function(*values, **self.params)
 

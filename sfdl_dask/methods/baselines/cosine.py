@@ -59,6 +59,8 @@ class Cosine(Enroller, MetricMethod):
         ----------
         sets : Sets
             The labelled training sets.
+        only_compares : bool
+            It changes nothing here.
 
         Returns
         -------

@@ -72,16 +72,17 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
     By default, frames get a light-invariant descriptor, W starts by whitening each subject's own
     variation, and training minimises a margin on the energy that each D_p captures
-    (docs/accuracy.md). `SFDL.paper()` is the method of Lu, Wang, Deng and Moulin (ECCV 2014), whose
-    objective is its Eq. 7 (docs/sfdl.md). With frames as the rows of X, Y = XWᵀ, and Â the codes A
-    on each frame's own atoms only:
+    (docs/methods/sfdl.md). `SFDL.paper()` is the method of Lu, Wang, Deng and Moulin (ECCV 2014),
+    whose objective is its Eq. 7 (docs/methods/sfdl-paper.md). With frames as the rows of X,
+    Y = XWᵀ, and Â the codes A on each frame's own atoms only:
 
         J = ‖Y − AD‖² + ‖Y − ÂD‖² + η₁‖A‖₁ + λ₁(‖YW − X‖² + η₂ Σ log cosh Y) + λ₂ tr(AᵀLA)
 
     Parameters
     ----------
     n_atoms : int
-        The atoms of each subject, at most.
+        The atoms of each subject, at most. The paper has 20, 25, 35 and 40 for Honda, MoBo, YTC
+        and YTF.
     n_components : int
         The rows of W, at most.
     objective : {"margin", "paper"}
@@ -95,15 +96,15 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
     max_iter, tol : int, float
         Stop after `max_iter` iterations, or once one changes J by less than the share `tol`.
     descriptor : str or callable, optional
-        What turns a frame into a row of X (docs/descriptors.md). By default, the network that the
-        store was made with, or else "rich-texture".
+        What turns a frame into a row of X (docs/methods/descriptors.md). By default, the network
+        that the store was made with, or else "rich-texture".
     frame_size : (height, width), optional
         The size that frames are resampled to. By default, that of most training frames.
     frames_per_set : int or None
         Use at most so many evenly spaced frames of each set.
     whitening : float, optional
         How strongly W starts by whitening each subject's own variation; 0 is not at all. By default
-        10, and for embeddings the fit chooses how much to learn (docs/networks.md).
+        10, and for embeddings the fit chooses how much to learn (docs/methods/descriptors.md).
     joint : bool
         False keeps W fixed while the dictionaries learn: the paper's IFDL.
     structured : bool
@@ -160,12 +161,18 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
     @classmethod
     def paper(cls, **params: Any) -> Self:
-        """The published configuration, repaired as docs/sfdl.md says.
+        """The published configuration, repaired as docs/methods/sfdl-paper.md says.
 
         Parameters
         ----------
         **params
             Any of the class's parameters, in place of the published values.
+
+        Returns
+        -------
+        SFDL
+            An unfitted estimator, with 30×30 pixels, every frame, 200 components and no
+            whitening.
         """
         unused = _EQUATION_7 if params.get("objective") == "margin" else ()
         return cls(**{name: v for name, v in _PAPER.items() if name not in unused} | params)
@@ -192,11 +199,33 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
         return self.objective == "margin" or self.whitening != 0
 
     def stages(self, sets: Sets) -> Stage:
-        """W and the dictionaries and, for embeddings, the choice of how much they count."""
+        """W and the dictionaries and, for embeddings, the choice of how much they count.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Stage
+            The last stage of the fit.
+        """
         return self._stages(sets, only_compares=False)
 
     def comparing_stages(self, sets: Sets) -> Stage:
-        """Where there is a wide whitening, it is all that is read: neither W nor an atom is."""
+        """Where there is a wide whitening, it is all that is read: neither W nor an atom is.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        Stage
+            The last stage of the fit.
+        """
         if not is_ours(type(self)):  # a subclass may fit or score in its own way
             return self.stages(sets)
         return self._stages(sets, only_compares=True)
@@ -293,6 +322,7 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
 
     @property
     def model_(self) -> Model:
+        """All that was fitted, as an object that scores sets."""
         [own] = (model for model in _MODELS if model.model_type == self.fitted["model_type"])
         return own.of(self.fitted)
 
