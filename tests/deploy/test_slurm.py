@@ -148,7 +148,8 @@ def test_a_sweep_spans_three_time_limits_of_one_allocation(slurm, store, tmp_pat
 
 
 def test_refused_and_failing_jobs_are_reported_and_waiting_ones_cancelled(slurm, store, tmp_path):
-    train = ("sfdl", "train", store, "model.zarr", "--cluster")
+    long = "--preset=paper", "--set=max_iter=5000"  # a short fit would not wait for workers
+    train = ("sfdl", "train", store, "model.zarr", *long, "--cluster")
     refused = slurm.node.run(*train, cluster_file(tmp_path, queue="shrot"), status=2)
     assert "invalid partition" in refused.err.lower() and "Traceback" not in refused.err
 
