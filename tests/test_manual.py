@@ -114,7 +114,7 @@ def test_the_second_tutorial_compares_a_method_of_ones_own(follow):
     assert "IFDL" in Path("table3.html").read_text(encoding="utf-8")
     assert "NearestMean" in Path("comparison.tex").read_text(encoding="utf-8")
     cells = open_results("results")
-    assert cells.sizes["cell"] == 9 and cells.accuracy.mean() > 0.5  # chance is 1/8
+    assert cells.sizes["cell"] == 6 and cells.accuracy.mean() > 0.5  # chance is 1/6
 
 
 def test_the_third_tutorial_sweeps_on_workers(follow):
@@ -161,28 +161,17 @@ def test_relative_links_resolve(page):
             assert not link.fragment or unquote(link.fragment) in anchors(target), link.geturl()
 
 
-MAIN = [
-    "SFDL",
-    "SDA",
-    "ingest",
-    "open_sets",
-    "load_model",
-    "identify",
-    "verify",
-    "evaluate",
-    "sweep",
-]
+MAIN = {"SFDL", "SDA", "ingest", "load_model", "identify", "verify", "scan", "evaluate", "sweep"}
+WITH_EXAMPLES = {name for name, public in PUBLIC.items() if ">>>" in public.__doc__}
 
 
-@pytest.mark.parametrize(
-    "name", sorted({*MAIN, *(n for n in PUBLIC if ">>>" in PUBLIC[n].__doc__)})
-)
+@pytest.mark.parametrize("name", sorted(MAIN | WITH_EXAMPLES))
 def test_examples_in_docstrings_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = dict(vars(inspect.getmodule(PUBLIC[name])))
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
-    assert example.examples
-    assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
+    assert attempted and not failed
 
 
 def test_type_checkers_see_the_public_names():

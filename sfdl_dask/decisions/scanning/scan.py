@@ -113,9 +113,17 @@ def scan(
 
     Examples
     --------
-    >>> from sfdl_dask import load_model, scan
-    >>> for seen in scan(load_model("staff.model"), "entrance.mp4"):  # doctest: +SKIP
-    ...     print(seen.start, seen.end, seen.subject)
+    >>> import av, numpy as np
+    >>> from sfdl_dask import SFDL, as_sets, scan, simulate
+    >>> sets = simulate("memory://to-scan", subjects=2, frames=8, size=(64, 64), overwrite=True)
+    >>> with av.open("clip.mp4", "w") as file:
+    ...     stream = file.add_stream("libx264", 10, width=128, height=128)
+    ...     for face in as_sets(sets)[0]:
+    ...         scene = np.pad(face, 32, constant_values=51)
+    ...         file.mux(stream.encode(av.VideoFrame.from_ndarray(scene, "gray")))
+    ...     file.mux(stream.encode())
+    >>> [(seen.subject, seen.start) for seen in scan(SFDL().fit(sets), "clip.mp4")]
+    [('person000', 0.0)]
     """
     choices = crop_choice(True, False, detector)
     recipe = replace(Recipe.of(model.recipe_), rate=rate, **choices)
