@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.decisions.scores import check_can_choose
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods.baselines.cosine import Cosine
 from sfdl_dask.runtime.storage import Location
+
+if TYPE_CHECKING:
+    from sfdl_dask.methods.baselines.cosine import Cosine
 
 Sources = Location | Sequence[Location]
 
@@ -60,7 +62,7 @@ def enroll_new(
     cropped: bool = False,
     detector: Location | None = None,
     network: Location = DEFAULT_NETWORK,
-) -> Cosine:
+) -> "Cosine":
     """Make a model from photos or clips, with no training. One photo of one person is enough.
 
     It compares faces by a network's cosine, and decides by the network's published threshold.
@@ -83,6 +85,8 @@ def enroll_new(
     Cosine
         A fitted model, for `identify`, `verify`, `scan`, `enroll` and `save`.
     """
+    from sfdl_dask.methods.baselines.cosine import Cosine  # a scan needs no scikit-learn
+
     recipe = chosen_recipe(crop_choice(not cropped, cropped, detector, network), {})
     if not recipe.network:
         raise InputError("A model without training needs a network. Use `sfdl train` without one.")

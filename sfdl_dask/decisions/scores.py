@@ -8,7 +8,6 @@ import numpy as np
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.interfaces import Identifies, Matches, Tiles, supports
-from sfdl_dask.methods.metric.estimators import MetricMethod
 
 _SCORES_AT_ONCE = 2**24
 _GROUP = 32  # columns, of which only the highest is looked at unless it is among the best
@@ -24,7 +23,7 @@ def finite(scores: np.ndarray) -> np.ndarray:
 
 def stock_threshold(model: Any) -> float | None:
     """The network's published threshold, if the model's scores are its plain cosines."""
-    return model.stock_threshold_ if isinstance(model, MetricMethod) else None
+    return getattr(model, "stock_threshold_", None)
 
 
 def check_can_choose(model: Any, *, gallery: bool) -> None:

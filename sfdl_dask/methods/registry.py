@@ -7,7 +7,7 @@ from typing import Any
 from sfdl_dask.errors import unknown
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.calibration import Calibration
-from sfdl_dask.methods.persistence import read_model
+from sfdl_dask.methods.persistence import Origin, SavedModel, read_model
 from sfdl_dask.runtime.storage import Location
 
 METHODS = {
@@ -72,7 +72,10 @@ def load_model(location: Location) -> Any:
     >>> load_model("memory://model").classes_.tolist()
     ['person000', 'person001']
     """
-    saved, origin = read_model(location)
+    return restored(*read_model(location))
+
+
+def restored(saved: SavedModel, origin: Origin) -> Method:
     model = build(saved.method, params=saved.params)
     model.calibration_, model.origin_ = Calibration.popped(saved.values), origin
     model.fitted_, model.classes_, model.recipe_ = saved.values, saved.classes, saved.recipe

@@ -114,6 +114,20 @@ def test_a_stopped_scan_continues_and_then_leaves_nothing(
     assert sfdl(*command).status == 0 and not (tmp_path / "c").exists()
 
 
+def test_a_scan_that_fails_says_that_it_keeps_faces(sfdl, model, visits, tmp_path, monkeypatch):
+    def failing(span, recipe):
+        if span.first == 27:
+            raise OSError("The disk is gone.")
+        return spans.follow_span(span, recipe)
+
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    monkeypatch.setattr(scanning, "follow_span", failing)
+    monkeypatch.setattr("sfdl_dask.cli.commands.scan._CHECKPOINT_SECONDS", 0)
+    model.save(tmp_path / "m")
+    done = sfdl("scan", tmp_path / "m", visits, "--checkpoint", tmp_path / "c")
+    assert done.status == 2 and "holds a few faces" in done.err
+
+
 def test_people_who_cross_keep_their_own_names(shared, model, tmp_path):
     frames = []
     for t in range(25):

@@ -44,9 +44,9 @@ def identify(
     from sfdl_dask.data.sheets import check_sheet, draw_sheet
     from sfdl_dask.decisions.galleries import read_gallery
     from sfdl_dask.decisions.identify import Identifying
-    from sfdl_dask.methods.registry import load_model
+    from sfdl_dask.methods.scorer import load_scorer
 
-    trained = load_model(model)
+    trained = load_scorer(model, gallery=gallery is not None)
     if sheet:
         check_sheet(sheet)
     cropping: dict[str, Any] = {"detect": detect, "cropped": cropped, "detector": detector}

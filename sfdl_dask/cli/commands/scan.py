@@ -14,7 +14,7 @@ from sfdl_dask.cli.commands.identify import DECISIONS, Gallery
 from sfdl_dask.cli.commands.ingest import Detector
 from sfdl_dask.cli.output import note, print_table
 from sfdl_dask.cli.running import running
-from sfdl_dask.errors import InputError, Interrupted
+from sfdl_dask.errors import InputError
 
 if TYPE_CHECKING:
     from sfdl_dask.decisions.scanning.appearances import Appearance
@@ -51,11 +51,11 @@ def scan(
     """Follow every face in videos, and say who appears when."""
     from sfdl_dask.decisions.galleries import read_gallery
     from sfdl_dask.decisions.scanning import scan as scanning
-    from sfdl_dask.methods.registry import load_model
+    from sfdl_dask.methods.scorer import load_scorer
 
     if csv:
         _check_csv(csv)
-    trained = load_model(model)
+    trained = load_scorer(model, gallery=gallery is not None)
     with _resumable(checkpoint), running(cluster, time_limit):
         stills = read_gallery(trained, gallery, detector=detector)
         rows = scanning.scan(
@@ -95,12 +95,12 @@ def _resumable(checkpoint: str | None) -> Iterator[None]:
     with checkpointing(folder, _CHECKPOINT_SECONDS) as scans:
         try:
             yield
-        except Interrupted:
-            if checkpointed_fits(folder):
-                note(f"{without_secrets(folder)} holds a few faces until the scan is finished.")
-            raise
         except InputError:
             clear_checkpoints(folder, scans)
+            raise
+        except BaseException:  # a stop, a lost cluster or a full disk: the scan can continue
+            if checkpointed_fits(folder):
+                note(f"{without_secrets(folder)} holds a few faces until the scan is finished.")
             raise
     clear_checkpoints(folder, scans)
     if others := checkpointed_fits(folder):

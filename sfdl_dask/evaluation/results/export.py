@@ -3,13 +3,11 @@
 import csv
 import io
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fsspec
-import xarray as xr
 
 from sfdl_dask.errors import InputError
-from sfdl_dask.evaluation.results.dataset import cell_columns
 from sfdl_dask.runtime.storage import (
     Location,
     check_writable,
@@ -17,6 +15,9 @@ from sfdl_dask.runtime.storage import (
     without_secrets,
     write_atomically,
 )
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CELLS_START = "store,method,estimator,preset,"
@@ -53,7 +54,7 @@ def check_csv_destination(location: Location) -> None:
     check_writable(location, is_file=True)
 
 
-def to_csv(results: xr.Dataset, location: Location) -> None:
+def to_csv(results: "xr.Dataset", location: Location) -> None:
     """Write one line for each cell, with its coordinates, figures, timings and provenance.
 
     Parameters
@@ -63,6 +64,8 @@ def to_csv(results: xr.Dataset, location: Location) -> None:
     location : path or URL
         The file to write. Text that a spreadsheet would run gets a leading apostrophe.
     """
+    from sfdl_dask.evaluation.results.dataset import cell_columns  # a scan needs no xarray
+
     found = cell_columns(results)
     columns = {name: own.tolist() for name, own in found.items() if results[name].dims == ("cell",)}
     for i, kind in enumerate(found.get("kind", ())):

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
-from scipy.special import stdtrit
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.metric.nuisance import Nuisance
@@ -87,6 +86,8 @@ def _templates(sets: Sets) -> Templates:
 
 def choose(trials: list[Trial], own: list[np.ndarray | None], closest: float | None) -> dict:
     """A `Choice`, as JSON. `own` has the method's own scores in each trial, or else None."""
+    from scipy.special import stdtrit  # slow to import, and only a fit needs it
+
     choice = Choice() if closest is None else Choice(closest=closest)
     if not trials:
         return choice.model_dump()

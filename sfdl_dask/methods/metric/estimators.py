@@ -44,9 +44,7 @@ class MetricMethod(Method):
     @property
     def stock_threshold_(self) -> float | None:
         """The network's published threshold, if all scores are its cosines with nothing learned."""
-        choices, networks = self.choices_, self.networks_
-        plain = choices and not any(one["shrinkage"] or one["weight"] for one in choices.values())
-        return networks[0].threshold if plain and len(networks) == 1 else None
+        return self._metric.stock_threshold if self._metric else None
 
     def settled(self) -> Self:
         """An unfitted copy that keeps this fit's choices, so that its scores share their scale.

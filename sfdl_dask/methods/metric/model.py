@@ -9,7 +9,6 @@ import numpy as np
 
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.methods.base import Fitted
 from sfdl_dask.methods.features.blocks import plan_blocks
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.metric.choosing import Choice
@@ -38,7 +37,7 @@ class Metric:
     people: Templates | None  # in the order of `classes_`, before any whitening
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "Metric | None":
+    def of(cls, fitted: dict[str, Any]) -> "Metric | None":
         if "metric_choices" not in fitted:
             return None
 
@@ -49,11 +48,19 @@ class Metric:
         features = Features(**fitted["metric_features"])
         return cls(features, fitted["metric_choices"], part(Nuisance), part(Templates))
 
-    def saved(self) -> Fitted:
+    def saved(self) -> dict[str, Any]:
         values = {"features": self.features.saved(), "choices": self.choices}
         for part in (self.nuisance, self.people):
             values |= part._asdict() if part else {}
         return {f"metric_{name}": value for name, value in values.items()}
+
+    @property
+    def stock_threshold(self) -> float | None:
+        """The published one, if all scores are one network's cosines with nothing learned."""
+        learns = any(one["shrinkage"] or one["weight"] for one in self.choices.values())
+        embedders = list(self.features.embedders.values())
+        alone = len(embedders) == len(self.features.names) == 1
+        return embedders[0].network.threshold if alone and not learns else None
 
     def match(self, gallery: Sets, probes: Sets, own: Scores = tuple) -> np.ndarray:
         return self._choice(UNSEEN).fused(

@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from sfdl_dask import SDA, SFDL, identify, load_model
+from sfdl_dask.baselines import Cosine
+from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.methods.scorer import Scorer, load_scorer
+
+RANDOM = np.random.default_rng(0)
+FACES = list(np.repeat(RANDOM.normal(size=(3, 1, 16)), 2, 0) + RANDOM.normal(size=(6, 8, 16)) / 3)
+NAMES, PROBES = list("aabbcc"), as_sets(list(RANDOM.normal(size=(4, 8, 16))))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "is_light"),
+    [
+        (Cosine(pooling="mean"), True),
+        (SFDL(frames_per_set=3, choices={"trained": {"shrinkage": 1}}), True),
+        (SFDL(choices={"trained": {"weight": 0.5}, "unseen": {"weight": 0.5}}), False),
+    ],
+)
+def test_a_scorer_names_people_as_its_estimator_does(estimator, is_light, tmp_path):
+    estimator.fit(FACES, NAMES).save(tmp_path / "m")
+    whole = load_model(tmp_path / "m")
+    for gallery in (None, as_sets(FACES[::2], list("xyz"))):
+        light = load_scorer(tmp_path / "m", gallery=gallery is not None)
+        assert isinstance(light, Scorer) == is_light
+        found, expected = (identify(m, PROBES, gallery=gallery, top=3) for m in (light, whole))
+        assert found == expected
+    assert np.array_equal(light.match(gallery, PROBES), whole.match(gallery, PROBES))
+    assert np.array_equal(light.decision_function(PROBES), whole.decision_function(PROBES))
+
+
+def test_a_model_that_needs_a_gallery_still_does(tmp_path):
+    SDA().fit(FACES, NAMES, scenario=["still", "video"] * 3).save(tmp_path / "m")
+    assert isinstance(load_scorer(tmp_path / "m", gallery=False), SDA)
+
+
+def test_a_scan_imports_no_scikit_learn():
+    modules = (
+        "decisions.scanning.scan",
+        "decisions.galleries",
+        "methods.scorer",
+        "evaluation.results.export",
+    )
+    imports = "".join(f"import sfdl_dask.{module}\n" for module in modules)
+    check = "import sys\nassert not {'sklearn', 'pandas', 'scipy.stats'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", imports + check], check=True)
