@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from sfdl_dask.data.networks.files import Network
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import thinned
 from sfdl_dask.methods.calibration import Calibration
-from sfdl_dask.methods.metric.model import TRAINED, UNSEEN, Metric
+from sfdl_dask.methods.metric.model import TRAINED, UNSEEN, Metric, networks_of
 from sfdl_dask.methods.persistence import read_model
 from sfdl_dask.runtime.storage import Location
 
@@ -27,6 +28,10 @@ class Scorer:
     calibration_: Calibration
     classes_: np.ndarray
     recipe_: dict[str, Any]
+
+    @property
+    def networks_(self) -> list[Network]:
+        return networks_of([self.metric.features])
 
     @property
     def stock_threshold_(self) -> float | None:
@@ -49,8 +54,7 @@ def load_scorer(location: Location, *, gallery: bool) -> Any:
     """What names people as the saved model does: in a `gallery`, or else among its own."""
     saved, origin = read_model(location)
     metric = Metric.of(saved.values)
-    choice = metric and metric.choices.get(UNSEEN if gallery else TRAINED)
-    if metric and choice and not choice["weight"]:
+    if metric and metric.is_alone and (UNSEEN if gallery else TRAINED) in metric.choices:
         calibration, most = Calibration.popped(saved.values), saved.params.get("frames_per_set")
         return Scorer(metric, most, saved.values, calibration, saved.classes, saved.recipe)
     from sfdl_dask.methods.registry import restored

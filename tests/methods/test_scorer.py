@@ -34,6 +34,15 @@ def test_a_scorer_names_people_as_its_estimator_does(estimator, is_light, tmp_pa
     assert np.array_equal(light.decision_function(PROBES), whole.decision_function(PROBES))
 
 
+def test_a_scorer_knows_its_network_and_doubts_what_its_estimator_doubts(networks, tmp_path):
+    noise = list(np.random.default_rng(1).integers(0, 256, (3, 1, 112, 112), np.uint8))
+    whole = Cosine(descriptor="sface").fit(noise[:2], ["a", "b"])
+    whole.save(tmp_path / "m")
+    light = load_scorer(tmp_path / "m", gallery=False)
+    assert light.networks_ == whole.networks_ and light.stock_threshold_ == 0.363
+    assert identify(light, noise[2:]) == identify(whole, noise[2:])
+
+
 def test_a_model_that_needs_a_gallery_still_does(tmp_path):
     SDA().fit(FACES, NAMES, scenario=["still", "video"] * 3).save(tmp_path / "m")
     assert isinstance(load_scorer(tmp_path / "m", gallery=False), SDA)

@@ -12,7 +12,7 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.base import Method
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.metric.choosing import Choice
-from sfdl_dask.methods.metric.model import Metric
+from sfdl_dask.methods.metric.model import Metric, networks_of
 from sfdl_dask.runtime.resources import Cost
 from sfdl_dask.runtime.user_code import is_ours
 
@@ -34,12 +34,10 @@ class MetricMethod(Method):
     @property
     def networks_(self) -> list[Network]:
         """The face networks from which all scores come; none if another descriptor has a part."""
-        metric, features = self._metric, self._own_features()
-        if metric and not any(choice["weight"] for choice in metric.choices.values()):
-            features = [metric.features]
-        if any(len(one.embedders) < len(one.names) for one in features):
-            return []
-        return [embedder.network for one in features for embedder in one.embedders.values()]
+        metric = self._metric
+        if metric and metric.is_alone:
+            return networks_of([metric.features])
+        return networks_of(self._own_features())
 
     @property
     def stock_threshold_(self) -> float | None:

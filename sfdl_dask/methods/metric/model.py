@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sfdl_dask.data.inputs import as_sets
+from sfdl_dask.data.networks.files import Network
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.methods.features.blocks import plan_blocks
 from sfdl_dask.methods.features.extraction import Features
@@ -55,12 +56,16 @@ class Metric:
         return {f"metric_{name}": value for name, value in values.items()}
 
     @property
+    def is_alone(self) -> bool:
+        """Whether the method's own scores have no weight."""
+        return not any(choice["weight"] for choice in self.choices.values())
+
+    @property
     def stock_threshold(self) -> float | None:
         """The published one, if all scores are one network's cosines with nothing learned."""
-        learns = any(one["shrinkage"] or one["weight"] for one in self.choices.values())
-        embedders = list(self.features.embedders.values())
-        alone = len(embedders) == len(self.features.names) == 1
-        return embedders[0].network.threshold if alone and not learns else None
+        plain = self.is_alone and not any(one["shrinkage"] for one in self.choices.values())
+        networks = networks_of([self.features])
+        return networks[0].threshold if plain and len(networks) == 1 else None
 
     def match(self, gallery: Sets, probes: Sets, own: Scores = tuple) -> np.ndarray:
         return self._choice(UNSEEN).fused(
@@ -139,6 +144,13 @@ class Metric:
             blocks = plan_blocks(probes, self.features)
             parts = compute(blocks.map("compare", _compare, known, reduce, with_sizes=True))
         return [tile for part in parts for tile in part]
+
+
+def networks_of(features: list[Features]) -> list[Network]:
+    """Their face networks; none if another descriptor has a part."""
+    if any(len(one.embedders) < len(one.names) for one in features):
+        return []
+    return [embedder.network for one in features for embedder in one.embedders.values()]
 
 
 def _compare(
