@@ -45,7 +45,8 @@ def main():
             show("peak GB of a worker", max(client.run(peak_gigabytes).values()))
     show("peak GB of this process", peak_gigabytes())
     show(f"seconds for {cells.sizes['cell']} cells", seconds)
-    print(cells.accuracy.groupby(cells.whitening).mean().to_pandas())
+    show("cells done", int((cells.status == "done").sum()))
+    show("mean accuracy", float(cells.accuracy.mean()))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def simulate(people, folder):
 
     def sets_of(subject):
         count = len(subject)
-        means = faces[subject] + normal(count, 10) @ conditions + 0.9 * normal(count, WIDTH)
+        means = faces[subject] + normal(count, 10) @ conditions + 1.3 * normal(count, WIDTH)
         return means[:, None] + 1.3 * normal(count, FRAMES, WIDTH)
 
     subject, asked = np.arange(people).repeat(SETS), np.arange(PROBES) * people // PROBES

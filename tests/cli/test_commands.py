@@ -183,3 +183,24 @@ def test_accents_in_two_spellings_are_one_scenario_and_print_in_ascii(sfdl, tmp_
     command = [sys.executable, "-m", "sfdl_dask", "info", tmp_path / "store"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert rb"caf\xe9=1" in printed
+
+
+def test_a_stopped_command_waits_for_no_thread(tmp_path):
+    simulate(tmp_path / "store", subjects=3, clips=2, frames=4)
+    (tmp_path / "mine.py").write_text(
+        "import os, signal, time\n"
+        "from sfdl_dask import Identifier, Stage, map_sets\n"
+        "def wait(frames):\n"
+        "    os.kill(os.getpid(), signal.SIGTERM)\n"
+        "    time.sleep(600)\n"
+        "def fit(sets):\n"
+        "    return map_sets(wait, sets)\n"
+        "class Slow(Identifier):\n"
+        "    def stages(self, sets):\n"
+        "        return Stage('slow', fit, sets)\n"
+        "    def decision_function(self, probes):\n"
+        "        pass\n"
+    )
+    command = [sys.executable, "-m", "sfdl_dask", "evaluate", "store", "--method", "mine:Slow"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert ran.returncode == 75, ran.stderr

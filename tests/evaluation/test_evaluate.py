@@ -175,3 +175,12 @@ def test_setting_a_threshold_counts_as_training_time(monkeypatch):
 def test_a_parameter_that_results_cannot_hold_is_named(sfdl, clips):
     refused = sfdl("evaluate", clips, "--set", "n_atoms=2020-01-01")
     assert refused.status == 2 and "n_atoms must be" in refused.err
+
+
+def test_pairs_get_the_whole_fit_s_scores_without_its_training():
+    sets, model = people([4] * 40, spread=0.4), SFDL(2, 3, whitening=10)
+    cell = evaluate(model, sets, protocol="ytf", fold=2).isel(cell=0)
+    trial = Design.of(sets, protocol="ytf").trial(2)
+    scores = model.fit(trial.train).score_pairs(trial.test_sets, trial.pairs.sets)
+    np.testing.assert_array_equal(cell.score, scores)
+    assert model.n_iter_ and "objective" not in cell

@@ -148,7 +148,7 @@ def as_dataset(groups: list[Record], records: Mapping[str, Record], role: str) -
         table = [[own.get(kind, np.nan) for kind in kinds] for own in by_scenario]
         variables["scenario_accuracy"], coordinates["kind"] = (("cell", "kind"), table), kinds
 
-    taken, names = {*variables, *coordinates, "cell", "item", "iteration"}, []
+    taken, names = {*variables, *coordinates, "objective", "cell", "item", "iteration"}, []
     for name in _union(parameters):
         names.append(f"param_{name}" if name in taken else name)
         coordinates[names[-1]] = "cell", _parameter(name, parameters)

@@ -43,8 +43,20 @@ def with_metric(
             name: Choice.model_validate(choices.get(name, {})).model_dump() for name in questions
         }
         chosen = Stage("given choices", _given, choices=given)
-    inputs: list[Any] = [sets, templates, chosen, *filter(None, [own])]
-    return Stage("metric", _finish, *inputs, features=features)
+    # `own` comes first, so that the templates take no memory while it trains.
+    return Stage(
+        "metric",
+        _finish,
+        own or Stage("no own model", _nothing),
+        sets,
+        templates,
+        chosen,
+        features=features,
+    )
+
+
+def _nothing() -> Fitted:
+    return {}
 
 
 def _given(*, choices: dict[str, Any]) -> dict[str, Any]:
@@ -108,15 +120,10 @@ def _fit_here(model: Method, sets: Sets) -> None:
 
 
 def _finish(
-    sets: Sets,
-    templates: Templates,
-    choices: dict[str, Any],
-    own: Fitted | None = None,
-    *,
-    features: Features,
+    own: Fitted, sets: Sets, templates: Templates, choices: dict[str, Any], *, features: Features
 ) -> Fitted:
     nuisance = None
     if any(choice["shrinkage"] for choice in choices.values()):
         [nuisance] = compute([task("nuisance", Nuisance.of, templates, sets.subjects)])
     people = templates.merged(sets.subjects) if TRAINED in choices else None
-    return (own or {}) | Metric(features, choices, nuisance, people).saved()
+    return own | Metric(features, choices, nuisance, people).saved()

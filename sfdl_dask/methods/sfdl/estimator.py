@@ -181,7 +181,7 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
         own = super()._checked()
         given = [name for name in _EQUATION_7 if getattr(own, name) is not None]
         if own.objective == "paper":
-            vars(own).update({name: v for name, v in _EQUATION_7.items() if name not in given})
+            own.__dict__.update({name: v for name, v in _EQUATION_7.items() if name not in given})
         elif given := given + ["structured=False"] * (not own.structured):
             raise InputError(
                 f"Only the paper's objective has {', '.join(given)}, and the objective here is "
