@@ -91,10 +91,10 @@ def has_all_its_bytes(path: str) -> bool:
     return bool(found) and int.from_bytes(rest[:7]) + len(head) - len(rest) + 7 <= size
 
 
-def last_transport_packet(path: str) -> bytes | None:
-    """The end of a transport stream, which declares no length. None if that is no whole packet."""
+def ends_within_a_packet(path: str) -> bool:
+    """Of a transport stream, which declares no length. Recorders may fill a file up with zeros."""
     with open(path, "rb") as file:  # noqa: PTH123
         file.seek(max(file.seek(0, os.SEEK_END) - 4096, 0))
         tail = file.read()
     forms = ((188, 188), (188, 192), (204, 204))  # from a sync byte to the end, and to the next
-    return next((tail[-end:] for end, step in forms if set(tail[-end::-step][:4]) == {0x47}), None)
+    return any(tail[-188:]) and all(set(tail[-end::-step][:4]) != {0x47} for end, step in forms)

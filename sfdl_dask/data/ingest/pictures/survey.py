@@ -1,6 +1,7 @@
 """What a video's packets tell without decoding: times, key frames, damage and an early end."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from sfdl_dask.data.ingest.clips import Unreadable
 from sfdl_dask.data.ingest.pictures import containers
 from sfdl_dask.data.ingest.pictures.clocks import Clock, steadied
+from sfdl_dask.data.recipe import MAX_PIXELS
 from sfdl_dask.errors import require
 
 _DECLARE_THEIR_LENGTH = ("mov", "avi", "matroska", "asf", "flv", "mxf")
@@ -60,6 +62,7 @@ class _Packets:
     keys: dict[int, tuple[int, int]] = field(default_factory=dict)
     flagged: set[int] = field(default_factory=set)
     after_a_skip: set[int] = field(default_factory=set)
+    last: list[Any] = field(default_factory=list)  # the last key packet, and the very last
     end: float = 0  # of any stream, in seconds
     furthest: float = 0  # byte
 
@@ -85,6 +88,7 @@ class _Packets:
                 self.end = max(self.end, float((ticks + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index != stream.index:
                 continue
+            self.last = [packet] if packet.is_keyframe else [*self.last[:1], packet]
             if packet.is_keyframe and not (packet.is_discard and ordinal):
                 self.keys[ordinal] = packet.pos or 0, packet.dts or ticks or 0
             if not packet.is_discard:
@@ -92,16 +96,24 @@ class _Packets:
                 self.stamps.append(math.nan if ticks is None else float(ticks * packet.time_base))
 
 
-def _is_torn(path: str, stream: Any) -> bool:
-    """Whether a transport stream ends within a frame.
+def _is_torn(stream: Any, last: list[Any]) -> bool:
+    """Whether the last frame lacks its end, which H.265's decoder alone does not notice.
 
-    H.265's decoder does not notice, but a frame's last packet is nearly always padded.
+    Bytes that follow a whole frame are never read, so they change only a torn one's pixels.
     """
-    if (last := containers.last_transport_packet(path)) is None:
-        return True
-    is_video = int.from_bytes(last[1:3]) & 0x1FFF == stream.id
-    padded = last[3] & 0x20 and not (last[4] == 7 and last[5] & 0x10)  # by more than a clock
-    return is_video and not padded and stream.codec_context.name == "hevc"
+    av = require("av", "video")
+
+    def pixels(following: bytes) -> list[bytes]:
+        decoder = av.CodecContext.create("hevc", "r")
+        decoder.extradata, decoder.thread_count = stream.codec_context.extradata, 1
+        decoder.options = {"flags2": "showall", "max_pixels": str(MAX_PIXELS)}  # needs no others
+        packets = [*last[:-1], av.Packet(bytes(last[-1]) + following), None]
+        with suppress(av.FFmpegError):
+            frames = [frame for packet in packets for frame in decoder.decode(packet)]
+            return [frame.to_ndarray(format="gray").tobytes() for frame in frames]
+        return []
+
+    return stream.codec_context.name == "hevc" and bool(last) and pixels(b"") != pixels(b"U" * 64)
 
 
 def _damage(found: _Packets, kind: str, clock: Clock, is_short: bool) -> tuple[set[int], int]:
@@ -138,7 +150,8 @@ def survey(path: str) -> Survey:
         declared = (container.duration or 0) / 1e6 if kind in _DECLARE_THEIR_LENGTH else 0
         if kind == "avi":  # FFmpeg shortens a cut AVI's duration to fit
             declared = float(stream.frames * stream.time_base)
-        indexed, torn = stream.frames, kind == "mpegts" and _is_torn(path, stream)
+        indexed, torn = stream.frames, kind == "mpegts" and containers.ends_within_a_packet(path)
+        torn = torn or (kind not in _DECLARE_THEIR_LENGTH and _is_torn(stream, found.last))
     if not (count := len(found.stamps)):
         raise Unreadable(path, "it holds no frames")
     is_key = np.isin(range(count), list(found.keys))

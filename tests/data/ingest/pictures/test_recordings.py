@@ -171,6 +171,30 @@ def test_a_cut_transport_stream_is_reported(sfdl, tmp_path, codec, beyond):
     assert worst(contents(tmp_path / "s")["ann/a"], FRAMES[:21]) < 3
 
 
+def test_a_whole_stream_is_whole_when_its_last_frame_fills_its_packet(tmp_path):
+    content = encoded(FRAMES[:20], "mpegts", "libx265")
+    head, last = content[:-188], content[-188:]
+    assert last[3] & 0x20 and not last[1] & 0x40  # padded, and not the frame's first packet
+    filled = last[:3] + bytes([last[3] & ~0x20]) + last[5 + last[4] :].ljust(184, b"\0")
+    found = prepared(tmp_path / "a.ts", head + filled)
+    assert (len(found.frames), found.skipped) == (20, [])
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_zeros_after_a_recording_are_no_damage(tmp_path, codec):
+    found = prepared(tmp_path / "a.ts", encoded(FRAMES, "mpegts", codec) + bytes(2048))
+    assert (len(found.frames), found.skipped) == (40, [])
+
+
+@pytest.mark.parametrize("whole", [20, 21])
+def test_the_torn_last_frame_of_raw_h265_is_left_out(tmp_path, whole):
+    content = encoded(FRAMES, "hevc", "libx265", bf="0")
+    start, size = places(content)[whole]
+    found = prepared(tmp_path / "a.265", content[: start + size - 60])
+    assert "cut short" in found.skipped[0]["reason"]
+    assert worst(found.frames, FRAMES[:whole]) < 3
+
+
 def test_skip_bad_keeps_what_a_cut_file_still_holds(tmp_path):
     content = encoded(FRAMES, "matroska", bf="0")
     found = prepared(tmp_path / "a.mkv", content[: places(content)[25][0]], skip_bad=True)
