@@ -1,6 +1,7 @@
 """What every method has in common. docs/own-methods.md shows how to write one."""
 
 import math
+import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import is_dataclass
@@ -264,7 +265,7 @@ class Identifier(ClassifierMixin, Method):
         return self.classes_[scores.argmax(axis=1)]
 
     @also_named(sets="X", labels="y")
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure the accuracy.
 
         Parameters
@@ -273,6 +274,8 @@ class Identifier(ClassifierMixin, Method):
             The sets to name. The keyword `sets` means the same.
         y : array-like, optional
             Their true subjects, in place of a store's own. The keyword `labels` means the same.
+        sample_weight : array-like, optional
+            How much each set counts.
 
         Returns
         -------
@@ -282,4 +285,12 @@ class Identifier(ClassifierMixin, Method):
         probes = as_sets(X, y).labelled()
         predicted = np.asarray(self.predict(probes)).tolist()
         truth = spelt_as(probes.subjects.tolist(), predicted)
-        return float(np.mean([one == other for one, other in zip(predicted, truth, strict=True)]))
+        known = self.classes_.tolist()
+        if set(known).isdisjoint(spelt_as(truth, known)):
+            warnings.warn(
+                f"None of these subjects, such as {truth[0]!r}, was trained on, so the accuracy "
+                "is 0. Give scikit-learn's splitting tools the subjects, as y=sets.subject.",
+                stacklevel=3,
+            )
+        right = [one == other for one, other in zip(predicted, truth, strict=True)]
+        return float(np.average(right, weights=sample_weight))

@@ -42,6 +42,13 @@ def test_a_grid_search_takes_a_selection_of_a_store(sets):
     np.testing.assert_array_equal(search.decision_function(sets), alone.decision_function(sets))
 
 
+def test_a_score_takes_weights_and_warns_if_nobody_was_trained_on(sets):
+    labels, model = np.arange(20) // 4, MSM().fit(sets[:16, ...], np.arange(16) // 4)
+    assert model.score(sets, labels, sample_weight=[1] * 16 + [4] * 4) == 0.5
+    with pytest.warns(UserWarning, match="y=sets.subject"):
+        assert model.score(sets[16:, ...], labels[16:]) == 0
+
+
 def test_both_spellings_of_the_arguments_work(sets):
     labels = np.arange(20) // 4
     one, other = MSM().fit(X=sets, y=labels), MSM().fit(sets=sets, labels=labels)
