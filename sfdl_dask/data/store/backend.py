@@ -14,6 +14,7 @@ from sfdl_dask.errors import InputError
 
 class StoreBackend(BackendEntrypoint):
     description = "Open sfdl_dask's stores of image sets"
+    open_dataset_parameters = ("filename_or_obj", "drop_variables")
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         if not isinstance(filename_or_obj, str | os.PathLike):
@@ -28,8 +29,9 @@ class StoreBackend(BackendEntrypoint):
         return False
 
     def open_dataset(
-        self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None
+        self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None, **_: Any
     ) -> xr.Dataset:
+        """Options such as `decode_times` change nothing: a store has no encoded variables."""
         from sfdl_dask.data.store.dataset import open_without_dask
 
         return open_without_dask(filename_or_obj).drop_vars(drop_variables or (), errors="ignore")

@@ -26,8 +26,8 @@ _FORMAT = Format(
     data_of=lambda url, record: [f"{url}/{PARTS}/{name}" for name in _batch_names(record)],
 )
 _SIGNPOST = (
-    "This is an sfdl_dask store, whose frames open_zarr cannot find. "
-    "Open it with xarray.open_dataset(store) or sfdl_dask.open_sets(store)."
+    "\n\nThis is an sfdl_dask store, whose frames open_zarr cannot find. "
+    "Open it with xarray.open_dataset(store) or sfdl_dask.open_sets(store).\n\n"
 )
 
 SET_VARIABLES = ("set", "subject", "scenario", "source", "digest", "set_size", "part", "part_start")

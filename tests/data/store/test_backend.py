@@ -59,6 +59,7 @@ def test_other_files_are_left_to_other_engines(store, tmp_path):
     plain.to_zarr(tmp_path / "plain.zarr", consolidated=False)
     xr.testing.assert_identical(xr.open_dataset(tmp_path / "plain.zarr", consolidated=False), plain)
     assert "frames" not in xr.open_dataset(store, engine="sfdl", drop_variables="frames")
+    assert "frames" in xr.open_dataset(store, decode_times=False, mask_and_scale=False)
 
 
 def test_open_zarr_says_what_to_call_and_zarr_still_lists_the_store(store):
