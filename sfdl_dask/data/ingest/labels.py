@@ -90,6 +90,17 @@ def _are_row_marks(values: list[str]) -> bool:
     return _are_files(values) or (distinct and all(re.search(r"\d", v) for v in values))
 
 
+def _is_spare_id(name: str, columns: Mapping[str, list[str]]) -> bool:
+    """Whether these ids only number the names in another column, or a person's clips."""
+    ids = columns[name]
+    return name.endswith("id") and any(
+        len(set(ids)) == len(set(values)) == len(set(zip(ids, values, strict=False)))
+        or (name == "id" and other in ("person", "identity"))
+        for other, values in columns.items()
+        if not other.endswith("id")
+    )
+
+
 def subject_column(
     columns: Mapping[str, list[str]], source: object, option: str, others: Collection[str] = ()
 ) -> str:
@@ -104,6 +115,7 @@ def subject_column(
         for name, values in columns.items()
         if not (_are_files if _SURE.search(snake_case(name)) else _are_row_marks)(values)
     ]
+    names = [name for name in names if not _is_spare_id(name, {n: columns[n] for n in names})]
     if names and all(columns[name] == columns[names[0]] for name in names):
         return names[0]
     shown = ", ".join(f"{name} ({', '.join(values[:2])}, ...)" for name, values in columns.items())

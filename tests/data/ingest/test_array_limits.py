@@ -89,10 +89,10 @@ def npz(path, declared, **arrays):
             archive.writestr(f"{name}.npy", content)
 
 
-def tar(path):
+def tar(path, kind=tarfile.REGTYPE, size=3 << 30, repeats=1):
     member = tarfile.TarInfo("aligned_images_DB/Ann/0/aligned_detect_0.1.jpg")
-    member.size = 3 << 30
-    path.write_bytes(member.tobuf() + bytes(2048))
+    member.type, member.size = kind, size
+    path.write_bytes(member.tobuf() * repeats + bytes(2048))
 
 
 LONG = matrix(9, (4, 400_000), element(2, bytes(1_600_000)))
@@ -131,6 +131,9 @@ CASES = {
     "long.npy": (lambda p: p.write_bytes(header((2, 400_000, 64, 64))), "limit is 100,000"),
     "hollow.npy": (lambda p: p.write_bytes(header((2, 90_000, 200, 200))), "its size can hold"),
     "ytf.tar": (tar, "limit for one folder"),
+    "name.tar": (lambda p: tar(p, tarfile.GNUTYPE_LONGNAME), "limit is 1,000,000"),
+    "attributes.tar": (lambda p: tar(p, tarfile.XHDTYPE), "limit is 1,000,000"),
+    "names.tar": (lambda p: tar(p, tarfile.GNUTYPE_LONGNAME, 0, 2000), "damaged"),
 }
 
 

@@ -348,7 +348,7 @@ def test_floats_are_pictures_or_features_by_their_look(tmp_path):
     assert_faces(stored(PHOTOS / 255, tmp_path / "s", labels=LABELS))
     assert_faces(stored(noise, tmp_path / "s", labels=LABELS), noise.reshape(-1, 20))
     with pytest.raises(InputError, match=r"--axes nhw.*--axes ntd"):
-        ingest(abs(noise), tmp_path / "t")
+        ingest(noise % 1, tmp_path / "t")
 
 
 def test_all_the_sets_of_a_file_share_one_white(tmp_path):
@@ -396,3 +396,23 @@ def test_the_papers_own_files(sfdl, shared, tmp_path):
     assert "Accuracy" in sfdl("evaluate", tmp_path / "s", "--method", "msm").out
     sets = ingest(eth, tmp_path / "t", labels=np.arange(40) // 5)
     assert sets.frames.shape == (80 * 41, 20, 20) and sets.splits.values.sum() == 40
+
+
+def rough(kind):
+    rng = np.random.default_rng(0)
+    if kind == "counts":
+        return rng.poisson(5, (6, 40, 59)).astype(float)
+    rectified = rng.standard_normal((6, 50, 128)).clip(0)
+    return rectified / np.linalg.norm(rectified, axis=2, keepdims=True) ** (kind == "unit")
+
+
+@pytest.mark.parametrize("kind", ["counts", "rectified", "unit"])
+def test_features_without_a_sign_are_not_taken_for_pictures(tmp_path, kind):
+    sets = ingest(given := rough(kind), tmp_path / "s", labels=LABELS)
+    np.testing.assert_allclose(sets.frames, np.concatenate(given), rtol=1e-6)
+
+
+def test_sets_of_flattened_square_frames_stay_features(tmp_path):
+    y, x = np.mgrid[:12, :12]
+    clip = [np.exp(-((x - 4 - t / 20) ** 2 + (y - 6) ** 2) / 30).ravel() for t in range(60)]
+    assert ingest(np.array([clip] * 6), tmp_path / "s", labels=LABELS).frames.shape == (360, 144)

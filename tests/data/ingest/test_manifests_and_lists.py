@@ -224,3 +224,15 @@ def test_a_column_of_subjects_can_be_chosen(folder):
 def test_a_long_list_of_numbered_sets_is_not_lfws(tmp_path):
     pairs = read_pairs(written(tmp_path, "".join(f"{n},{n + 1}\n" for n in range(30))))
     assert pairs.second.tolist() == [str(n + 1) for n in range(30)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,name\n1,ann\n1,ann\n2,bob\n",
+        "person_id,name\n1,ann\n1,ann\n2,bob\n",
+        "id,person\nfirst,ann\nsecond,ann\nthird,bob\n",
+    ],
+)
+def test_ids_beside_the_names_of_people_leave_no_doubt(tmp_path, text):
+    assert read_labels(written(tmp_path, text)) == ["ann", "ann", "bob"]

@@ -105,14 +105,20 @@ class Arrangement:
         if stacked and (named := _TELLING_NAME.search(self.source)):
             return bool(named[1])
         height, width = sample.shape[1:]
-        length, unsigned = height if self.matlab else width, sample.min() >= 0
+        unsigned = sample.min() >= 0
         levels = unsigned and not (sample % 1).any()
-        if not is_smooth(sample):
-            if stacked and (levels or (unsigned and self.matlab)):
+        if not is_smooth(sample):  # features, unless they could be pictures of noise
+            dim = unsigned and sample.mean() < (1 if sample.max() <= 1 else 255) / 4
+            if dim or not stacked:
+                return False
+            if levels or (unsigned and self.matlab):
                 return True
-            return None if stacked and (unsigned or height == width) else False
-        if height != width and length > 100 and math.isqrt(length) ** 2 == length:
-            return None if stacked else False  # the pixels of a clip's square frames are smooth too
+            return None if unsigned or height == width else False
+        rows = sample.mT if self.matlab else sample
+        side = math.isqrt(length := rows.shape[-1])
+        if height != width and length > 100 and side**2 == length:  # perhaps square frames' pixels
+            below, along = (np.var(rows[..., n:] - rows[..., :-n]) for n in (side, side // 2))
+            return None if stacked and below > along else False
         return True if stacked or (levels and max(height, width) <= 256) else None
 
     def _chosen(self, arrays: Sequence[np.ndarray], readings: tuple[str, ...]) -> str:

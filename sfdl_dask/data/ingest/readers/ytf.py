@@ -33,6 +33,8 @@ FOLDERS: dict[str, str] = {
     **dict.fromkeys(("ytf-lbp", "ytf-fplbp", "ytf-cslbp"), "descriptors_DB"),
 }
 _MAX_FOLDER_BYTES = 500_000_000  # for the frames of a video, or the descriptors of a person
+_MAX_HEADER_BYTES = 1_000_000
+_DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError, RecursionError)
 _BOXES = ".labeled_faces.txt"
 _PAIR_LIST = re.compile(r"meta_and_splits\.mat|.*splits.*\.txt", re.I)
 _DESCRIPTORS = re.compile(r"(aligned_)?video_(\d+)\.mat", re.I)
@@ -156,11 +158,23 @@ def read_ytf(root: Listing, request: Request) -> Found | None:
     return _found(layout, request, clips(), dict.fromkeys(lists), ignored)
 
 
+class _Member(tarfile.TarInfo):
+    """tarfile reads a long name or a list of attributes whole, whatever length it declares."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:  # its hook for subclasses
+        if not self.isfile() and self.size > _MAX_HEADER_BYTES:
+            raise InputError(
+                f"{archive.name!s} has a header of {self.size:,} bytes, and the limit is "
+                f"{_MAX_HEADER_BYTES:,}."
+            )
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
 def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[tuple[Path, bytes]]:
     """One pass over an archive. Nothing is extracted, so its names never reach the disk."""
     folder, held, files = None, 0, 0  # a folder's files are kept until it ends
     try:
-        with tarfile.open(path) as archive:
+        with tarfile.open(path, tarinfo=_Member) as archive:
             while member := archive.next():
                 vars(archive)["members"].clear()  # tarfile would remember all 1.2 million
                 inner = PurePosixPath(member.name.lstrip("/"))
@@ -182,7 +196,7 @@ def _members(path: Path, wanted: Callable[[PurePosixPath], object]) -> Iterator[
             tail = stream.read(1 << 24)
             if not tail or any(tail[:512]):
                 raise EOFError("it ends early")
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError, MemoryError) as error:
+    except _DAMAGE as error:
         raise InputError(f"The archive {path} is cut short or damaged: {error}.") from error
 
 
