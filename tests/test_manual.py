@@ -161,6 +161,49 @@ def test_relative_links_resolve(page):
             assert not link.fragment or unquote(link.fragment) in anchors(target), link.geturl()
 
 
+def test_pages_that_the_code_names_exist():
+    patterns = ("sfdl_dask/**/*.py", "benchmarks/*.py", "examples/**/*.toml", "examples/*.py")
+    files = [path for pattern in (*patterns, "deploy/*") for path in ROOT.glob(pattern)]
+    named = {
+        (path.name, page)
+        for path in filter(Path.is_file, files)
+        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text(encoding="utf-8"))
+    }
+    assert named and [(name, page) for name, page in named if not (ROOT / page).exists()] == []
+
+
+def public_members():
+    """Public names, and the methods and properties of ours that their classes have, each once."""
+    members = dict(PUBLIC)
+    for owner in PUBLIC.values():
+        for key, member in inspect.getmembers(owner) if inspect.isclass(owner) else ():
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            ours = inspect.isfunction(function) and function.__module__.startswith("sfdl_dask")
+            if ours and not key.startswith("_"):
+                members.setdefault(function.__qualname__, member)
+    return members
+
+
+def entries(docstring, section):
+    """The names that a NumPy-style section lists, each with an indented explanation."""
+    found = re.search(rf"^{section}\n-+\n(.*?)(?=\n\n\w+\n-+\n|\Z)", docstring, re.M | re.S)
+    heads = re.findall(r"^(\S.*?)(?: : .*)?\n {4}\S", found[1] if found else "", re.M)
+    return {name.strip("* ") for head in heads for name in head.split(",")}
+
+
+@pytest.mark.parametrize(("name", "member"), public_members().items(), ids=public_members())
+def test_docstrings_explain_every_parameter_and_result(name, member):
+    docstring = inspect.getdoc(member)
+    assert docstring and not docstring.startswith(f"{name}(")  # a dataclass writes that itself
+    if isinstance(member, property) or member is sfdl_dask.InputError:
+        return
+    signature = inspect.signature(member)
+    section = "Attributes" if member is sfdl_dask.Sets else "Parameters"  # `as_sets` makes them
+    assert entries(docstring, section) == set(signature.parameters) - {"self"}
+    if not inspect.isclass(member) and signature.return_annotation is not None:
+        assert re.search(r"^(Returns|Yields)\n-+\n", docstring, re.M)
+
+
 MAIN = {"SFDL", "SDA", "ingest", "load_model", "identify", "verify", "scan", "evaluate", "sweep"}
 WITH_EXAMPLES = {name for name, public in PUBLIC.items() if ">>>" in public.__doc__}
 

@@ -1,4 +1,4 @@
-"""What every method has in common. docs/own-methods.md shows how to write one."""
+"""What every method has in common. docs/guides/own-methods.md shows how to write one."""
 
 import math
 import warnings
@@ -84,6 +84,11 @@ class Method(BaseEstimator):
         ----------
         **params
             Any of the class's parameters, in place of the published values.
+
+        Returns
+        -------
+        Method
+            An unfitted estimator.
         """
         return cls(**params)
 
@@ -137,7 +142,20 @@ class Method(BaseEstimator):
         return Cost(4000 * values / OPERATIONS_A_SECOND, 4 * min(values, 1e8))
 
     def plan(self, sets: Sets, *, only_compares: bool = False) -> Stage:
-        """`stages(sets)` or `comparing_stages(sets)`, after checking sets and parameters."""
+        """`stages(sets)` or `comparing_stages(sets)`, after checking sets and parameters.
+
+        Parameters
+        ----------
+        sets : Sets
+            The labelled training sets.
+        only_compares : bool
+            Plan only what `match` and `score_pairs` read.
+
+        Returns
+        -------
+        Stage
+            The last stage of the fit.
+        """
         subjects = set(sets.labelled().subjects.tolist())
         if len(subjects) < 2:
             raise InputError(f"Training needs two subjects or more; all sets show {subjects}.")
@@ -152,7 +170,19 @@ class Method(BaseEstimator):
         return own
 
     def adopt(self, fitted: Fitted, sets: Sets) -> Self:
-        """Become the fitted model, given the value of `plan(sets)`."""
+        """Become the fitted model, given the value of `plan(sets)`.
+
+        Parameters
+        ----------
+        fitted : dict
+            The value of the last stage.
+        sets : Sets
+            The labelled training sets.
+
+        Returns
+        -------
+        self
+        """
         self.fitted_, self.calibration_, self.origin_ = fitted, Calibration(), None
         self.classes_ = np.unique(sets.subjects)
         self.recipe_ = sets.recipe
@@ -187,7 +217,13 @@ class Method(BaseEstimator):
         return self.fitted_
 
     def saved(self) -> SavedModel:
-        """All that a model's files hold."""
+        """All that a model's files hold.
+
+        Returns
+        -------
+        SavedModel
+            The method's name, parameters, subjects, recipe and fitted values.
+        """
         params, values = self.get_params(), self.fitted | self.calibration_.saved()
         if isinstance(params.get("random_state"), np.random.RandomState):
             params["random_state"] = None  # its draws are spent, and only a pickle could hold it
@@ -230,7 +266,22 @@ def has_staged_fit(estimator: object) -> TypeGuard[Method]:
 
 
 class Identifier(ClassifierMixin, Method):
-    """A `Method` that names the subjects it was trained on, by its `decision_function`."""
+    """A `Method` that names the subjects it was trained on, by its `decision_function`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sfdl_dask import Identifier, Stage, map_sets
+    >>> def levels(sets):
+    ...     return {"levels": np.array(map_sets(np.mean, sets))}
+    >>> class Brightness(Identifier):  # for one training set a person, in sorted order
+    ...     def stages(self, sets):
+    ...         return Stage("levels", levels, sets)
+    ...     def decision_function(self, probes):
+    ...         return -abs(levels(probes)["levels"][:, None] - self.fitted_["levels"])
+    >>> Brightness().fit([[[1, 2]], [[8, 9]]], ["dark", "light"]).predict([[[7, 7]]]).tolist()
+    ['light']
+    """
 
     def decision_function(self, probes: Any) -> np.ndarray:
         """Score each probe set against each trained subject.
