@@ -39,8 +39,8 @@ def read_people(
     sets = read_probes(sources, recipe, gallery=subject is None, **cropping)
     if subject is not None:
         return as_sets(sets, [subject] * len(sets))
-    labels = sets.subjects.tolist()
-    loose = [own for own, name in zip(labels, sets.names, strict=True) if own == Path(name).stem]
+    named = zip(sets.subjects.tolist(), map(Path, sets.names), strict=True)
+    loose = [own for own, path in named if path.suffix and path.stem == own != path.parent.name]
     if len({re.sub(r"\d+", "0", own) for own in loose}) < len(set(loose)):
         raise InputError(
             f"Files such as {some_of(loose, 3)} differ only by number, so they may show one "
