@@ -1,5 +1,6 @@
-"""Every workaround for another library's bug, and the only code that touches their insides.
+"""Every workaround for another library's bug.
 
+Only this module and the scheduler plugin in runtime/cluster/losses.py touch a library's insides.
 Each says where the bug is, and when to remove it. tests/test_workarounds.py tests each.
 This module imports those libraries only when a workaround is used, so any layer may import it.
 """

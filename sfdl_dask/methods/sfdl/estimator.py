@@ -330,7 +330,7 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
     def history_(self) -> dict[str, list[float]]:
         """J at the start and after each iteration, under "objective".
 
-        With `max_iter=0` the margin is never computed, and the list is empty.
+        With `max_iter=0` J is never computed, and the list is empty.
         """
         return {"objective": self.model_.objective}
 

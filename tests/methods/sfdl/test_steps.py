@@ -72,13 +72,19 @@ def test_the_problem_has_four_blocks_edges_between_them_and_a_split_class():
 
 @pytest.mark.parametrize(
     "params",
-    [{}, {"max_iter": 0}, {"structured": False}, {"joint": False}, {"block_size": 2}],
-    ids=["paper", "start", "shared", "apart", "codes by post"],
+    [{}, {"structured": False}, {"joint": False}, {"block_size": 2}],
+    ids=["paper", "shared", "apart", "codes by post"],
 )
 def test_objective_equals_the_reference(params):
     run = fit(**params)
     assert (run.problem.graph.wanted is not None) == (params.get("block_size") == 2)
     assert run.state.history[-1] == pytest.approx(run.reference.objective(*dense(run.state)), 1e-5)
+
+
+def test_the_starts_objective_is_computed_only_if_an_iteration_follows():
+    start, at_start = fit(max_iter=0), fit(max_iter=1).state.history[0]
+    assert start.state.history == []
+    assert at_start == pytest.approx(start.reference.objective(*dense(start.state)), 1e-5)
 
 
 @pytest.mark.parametrize("searched", [None, 5])

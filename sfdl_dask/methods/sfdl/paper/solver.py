@@ -49,6 +49,8 @@ def solve(
     key: str,
 ) -> State:
     """Iterate until `until` iterations are done, or J changes by less than the share `tol`."""
+    if not until:
+        return state
     problem, checkpoints = steps.Problem(blocks, spectrum, graph, objective), Checkpoints(key)
     if saved := checkpoints.latest(state.iteration, until):
         state = from_arrays(blocks, state.starts, *saved)
