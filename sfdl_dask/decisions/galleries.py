@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,14 @@ def read_people(
         raise InputError(
             f"Files such as {some_of(loose, 3)} differ only by number, so they may show one "
             "person. Give --subject NAME, or put each person's files in a folder of their name."
+        )
+    folders = (
+        [] if isinstance(sources, str | PathLike) else [s for s in sources if Path(s).is_dir()]
+    )
+    if len(folders) > 1 and len(loose) == len(sets) and len(set(loose)) == 1:
+        raise InputError(
+            f"Every file in {some_of(folders, 3)} is named {loose[0]}. If each folder is a person, "
+            "give the folder that holds them. If all show one person, give --subject NAME."
         )
     return sets
 

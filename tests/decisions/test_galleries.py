@@ -21,3 +21,9 @@ def test_numbered_people_in_folders_of_their_own_are_enrolled(files, tmp_path):
 def test_numbered_loose_files_may_be_one_persons_frames(tmp_path):
     with pytest.raises(InputError, match="differ only by number"):
         people_in(tmp_path, "{}")
+
+
+def test_folders_whose_files_share_one_name_are_not_taken_for_one_person(tmp_path):
+    assert people_in(tmp_path, "{}/mugshot") == ["001", "002"]
+    with pytest.raises(InputError, match="If each folder is a person"):
+        read_people([tmp_path / "001", tmp_path / "002"], {}, None)
