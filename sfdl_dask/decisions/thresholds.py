@@ -13,6 +13,7 @@ from sfdl_dask.methods.calibration import Grid, SteppedThresholds
 RIVALS = 30  # runners-up, against which the nearest of a large gallery must stand out
 _HALVINGS = 21  # of the rate, for which a grid has thresholds
 _TAIL = 30  # independent scores, from which rarer ones are extrapolated
+_SHORTEST_TAIL = 7  # a lower index would put a gallery's threshold out of anyone's reach
 _GROWTH = 0.25  # of a threshold as a length doubles, in spreads, where no data tells
 _DISTINCT = 1.3  # lengths of a lower ratio count as one
 
@@ -37,6 +38,9 @@ def exceeded_by(
 
     Past the highest scores, the tail is exponential. Student's t allows for how few of them are
     `independent`. The tail of `maxima` is exponential from further in.
+
+    A tail's slope comes from few scores, and one that is too steep adds more false accepts than one
+    that is too flat removes. So new scores follow a Pareto tail, whose index is that count.
     """
     from scipy.special import ndtri, stdtrit
 
@@ -44,7 +48,8 @@ def exceeded_by(
     edge = np.quantile(scores, 1 - share)
     excess = np.maximum(scores - edge, 0).mean() / share
     levels = np.quantile(scores, 1 - np.maximum(rates, share))
-    levels = levels + excess * np.log(share / np.minimum(rates, share))
+    count = max(share * independent, _SHORTEST_TAIL)
+    levels = levels + excess * count * ((share / np.minimum(rates, share)) ** (1 / count) - 1)
     doubt = ndtri(rates) - stdtrit(independent, rates) * np.sqrt(1 + 1 / independent)
     return np.asarray(levels + scores.std() * np.maximum(doubt, 0))
 

@@ -80,6 +80,13 @@ def test_a_level_from_few_scores_holds_on_average(count):
     assert FAR / 1.5 < norm.sf(levels).mean() < 1.5 * FAR
 
 
+@pytest.mark.parametrize("rate", [0.005, 0.001])
+def test_a_level_beyond_the_highest_score_holds_on_average(rate):
+    draws = np.random.default_rng(0).exponential(size=(1000, 100))
+    levels = np.array([exceeded_by(rate, scores, 100, maxima=False) for scores in draws])
+    assert rate / 1.5 < np.exp(-levels).mean() < 1.25 * rate
+
+
 def test_thresholds_between_and_beyond_the_measured_lengths():
     grid = Grid(lengths=np.array([1.0, 4]), thresholds=np.array([[1.0, 3], [4, 3.5]]))
     assert look_up(grid, 1, np.array([1, 2, 4, 16])) == pytest.approx([1, 2, 3, 5])
