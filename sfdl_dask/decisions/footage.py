@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
+from sfdl_dask.data.networks.alignment import shows_a_face
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import evenly, thinned
 from sfdl_dask.kernels.images import resize, unit_rows
 from sfdl_dask.methods.calibration import Footage
+from sfdl_dask.methods.features.embeddings import YUNET, as_bytes, has_yunet
 from sfdl_dask.runtime.resources import in_place_if_few
 from sfdl_dask.runtime.tasks import compute, task
 
@@ -17,6 +19,7 @@ _SIDE, _REGIONS = 32, 8
 _MOST_SETS, _MOST_FRAMES, _FRAMES_FOR_A_TASK = 400, 3000, 4096
 _STEP = 0.05  # conditions are kept on a lattice, so that they are nobody's own
 _LEAST_REACH, _MOST_AGREEMENT, _FEW_PEOPLE = 0.3, 0.17, 10
+_FRAMES_SEARCHED = 4  # of a set, for a face
 _ADVICE = "Calibrate on footage like it, or use a face network."
 
 
@@ -120,3 +123,19 @@ def _doubt(looks: _Looks, footage: Footage) -> str | None:
     if np.median(cdist(looks.conditions, footage.conditions).min(axis=1)) > footage.reach:
         return f"Its light or sharpness is unlike all that set the threshold. {_ADVICE}"
     return None
+
+
+def doubt_faceless(model: Any, sets: Sets, doubts: np.ndarray) -> np.ndarray:
+    """`doubts`, and one for each set that shows no face. To SFace, all such sets look alike."""
+    networks = getattr(model, "networks_", [])
+    pictures = {len(shape) for shape in sets.frame_shapes} == {2}
+    if not (pictures and any(network.threshold for network in networks) and has_yunet()):
+        return doubts
+    batches = thinned(sets, _FRAMES_SEARCHED).batches(_FRAMES_FOR_A_TASK)
+    with in_place_if_few(len(sets)):
+        parts = compute(task("footage", _show_faces, batch) for batch in batches)
+    return np.where(np.concatenate(parts), doubts, "It shows no face.")
+
+
+def _show_faces(sets: Sets) -> list[bool]:
+    return [any(shows_a_face(as_bytes(frame), YUNET) for frame in own) for own in sets.read()]

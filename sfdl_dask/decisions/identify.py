@@ -11,7 +11,7 @@ from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import Sets, join
 from sfdl_dask.data.views import evenly
 from sfdl_dask.decisions import thresholds
-from sfdl_dask.decisions.footage import appraise
+from sfdl_dask.decisions.footage import appraise, doubt_faceless
 from sfdl_dask.decisions.scores import Subjects, stock_threshold
 from sfdl_dask.decisions.thresholds import RIVALS
 from sfdl_dask.methods.calibration import SteppedThresholds, Thresholds
@@ -158,7 +158,7 @@ class Identifying:
             return np.zeros(count), np.full(count, NO_THRESHOLD, object)
         if isinstance(known, Thresholds) and known.floor is not None:
             limits = np.maximum(limits, known.floor)
-        return limits, reasons
+        return limits, doubt_faceless(self.model, probes, reasons)
 
 
 def identify(

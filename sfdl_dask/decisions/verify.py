@@ -6,7 +6,7 @@ import numpy as np
 
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import Sets
-from sfdl_dask.decisions.footage import appraise
+from sfdl_dask.decisions.footage import appraise, doubt_faceless
 from sfdl_dask.decisions.pair_lists import sild_scores
 from sfdl_dask.decisions.scores import stock_threshold
 from sfdl_dask.decisions.thresholds import look_up
@@ -100,17 +100,20 @@ def verify(model: Any, sets: Any, pairs: Any) -> Verdicts:
 
 def _thresholds(model: Any, sets: Sets, pairs: np.ndarray) -> tuple[Any, list[str | None]]:
     known = model.calibration_.verification
-    if not isinstance(known, Thresholds):
-        limit = known.threshold if known else stock_threshold(model)
-        return limit, [NO_THRESHOLD if limit is None else None] * len(pairs)
-    assert known.matched
-    lengths, doubts = appraise(known.footage, sets)
-    limits = np.maximum(
-        *(look_up(known.matched, 1, *lengths[p.T]) for p in (pairs, pairs[:, ::-1]))
-    )
-    reasons = [
+    limits: Any
+    if isinstance(known, Thresholds):
+        assert known.matched
+        lengths, doubts = appraise(known.footage, sets)
+        limits = np.maximum(
+            *(look_up(known.matched, 1, *lengths[p.T]) for p in (pairs, pairs[:, ::-1]))
+        )
+        limits = limits if known.floor is None else np.maximum(limits, known.floor)
+    elif (limits := known.threshold if known else stock_threshold(model)) is None:
+        return None, [NO_THRESHOLD] * len(pairs)
+    else:
+        doubts = np.full(len(sets), None)
+    return limits, [
         (first and f"About the first set: {first}")
         or (second and f"About the second set: {second}")
-        for first, second in doubts[pairs]
+        for first, second in doubt_faceless(model, sets, doubts)[pairs]
     ]
-    return limits if known.floor is None else np.maximum(limits, known.floor), reasons

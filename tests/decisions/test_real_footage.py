@@ -116,3 +116,15 @@ def test_one_photo_makes_a_model_that_grows(shared, networks, tmp_path, sfdl):
     ran = sfdl("identify", model, wall, both)
     assert ran.status == 0 and "no face" in ran.out and "also seen" in ran.out
     assert sfdl("identify", model, wall).status == 2
+
+
+def test_a_network_decides_nothing_about_crops_without_a_face(shared, networks, tmp_path, sfdl):
+    photo, model = min((shared / "data/webcam/0005/take01").iterdir()), tmp_path / "model"
+    assert sfdl("enroll", model, photo, "--new", "--subject=Ann").status == 0
+    files = [tmp_path / f"{i}.png" for i in range(3)]
+    for path, frames in zip(files, oddities(96), strict=True):
+        Image.fromarray(frames[0]).save(path)
+    rows = json.loads(sfdl("identify", model, *files, "--cropped", "--json").out)
+    assert [(row["accepted"], row["reason"]) for row in rows] == [(None, "It shows no face.")] * 3
+    answer = json.loads(sfdl("verify", model, *files[:2], "--cropped", "--json").out)
+    assert answer["same"] is None and "no face" in answer["reason"]

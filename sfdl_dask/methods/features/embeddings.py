@@ -67,7 +67,12 @@ def _shape_as_kept(source: Source) -> tuple[int, ...]:
 
 def can_align(sets: Sets) -> bool:
     """Whether YuNet can be had. It is not sought until there are crops that need it."""
-    return not has_unaligned(sets) or _has_yunet(networks_folder())
+    return not has_unaligned(sets) or has_yunet()
+
+
+def has_yunet() -> bool:
+    """Whether YuNet is here or can be downloaded."""
+    return _has_yunet(networks_folder())
 
 
 @lru_cache
@@ -76,7 +81,7 @@ def _has_yunet(_folder: Path | None) -> bool:
     try:
         find_network("yunet")
     except NetworkUnavailable as error:
-        log.warning("Crops are resized for the network, but not aligned. %s", error)
+        log.warning("Crops are resized for the network, but not aligned or checked. %s", error)
         return False
     return True
 
@@ -147,7 +152,7 @@ class Embedder:
         return digest(_VERSION, self.network.digest, options, self.aligner, self.size, by_ingest)
 
     def _crop(self, frame: np.ndarray, recipe: dict[str, Any]) -> np.ndarray:
-        crop = _as_bytes(frame)
+        crop = as_bytes(frame)
         crop = resized(crop, (self.size[0], self.size[1])) if self.size else crop
         if self.aligner and not _is_aligned(frame.shape, recipe):
             crop = aligned_crop(crop, self.aligner)
@@ -184,7 +189,7 @@ def _remove(lock: Path) -> None:
         lock.unlink()
 
 
-def _as_bytes(frame: np.ndarray) -> np.ndarray:
+def as_bytes(frame: np.ndarray) -> np.ndarray:
     """Levels from 0 to 255, whether they came so, from 0 to 1, or on some other scale."""
     if frame.dtype == np.uint8:
         return frame
