@@ -76,7 +76,7 @@ def test_all_studies_run_into_one_folder_and_one_report(stores, tmp_path):
     write_report(tmp_path / "results", tmp_path / "all.html")
     document = read(tmp_path / "all.html")
     assert len(document.column("clips: Ranking", "Method")) == 11 + 2
-    assert len(document.column("stills: Ranking", "Method")) == 6 + 4
+    assert len(document.column("stills: Ranking", "Method")) == 7 + 4
     assert len(document.column("clips: Noisy sets", "NTT")) == 11
     assert len(document.column("clips: Frames for each set", "2")) == 11
     assert sum("(exploratory)" in title for title in document.tables) == 3
