@@ -1,11 +1,13 @@
 import os
 import runpy
+import signal
 from contextlib import ExitStack
 from contextvars import Context
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask
 import pytest
 from hypothesis import settings
 
@@ -15,6 +17,9 @@ from sfdl_dask.runtime.cluster import local_cluster
 SHARED = Path(__file__).parents[2] / "shared"
 
 os.environ["SFDL_NETWORKS"] = str(Path(__file__).parent)  # it has none: no test reaches for the hub
+
+# A background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 settings.load_profile("seeded")
@@ -65,7 +70,8 @@ def client(_two_workers, spread):
     from distributed import Client
 
     address, security = _two_workers
-    with Client(address, security=security) as connected:
+    # A client that a test closes early stays in Dask's configuration, and fails later tests.
+    with dask.config.set(scheduler=None), Client(address, security=security) as connected:
         yield connected
 
 

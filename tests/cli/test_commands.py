@@ -188,10 +188,12 @@ def test_accents_in_two_spellings_are_one_scenario_and_print_in_ascii(sfdl, tmp_
 def test_a_stopped_command_waits_for_no_thread(tmp_path):
     simulate(tmp_path / "store", subjects=3, clips=2, frames=4)
     (tmp_path / "mine.py").write_text(
-        "import os, signal, time\n"
+        "import contextlib, os, signal, time\n"
         "from sfdl_dask import Identifier, Stage, map_sets\n"
         "def wait(frames):\n"
-        "    os.kill(os.getpid(), signal.SIGTERM)\n"
+        "    with contextlib.suppress(FileExistsError):  # a second signal would kill\n"
+        "        os.mkdir('signalled')\n"
+        "        os.kill(os.getpid(), signal.SIGTERM)\n"
         "    time.sleep(600)\n"
         "def fit(sets):\n"
         "    return map_sets(wait, sets)\n"

@@ -1,7 +1,6 @@
 """Small files that declare more than they may. Each is refused in a process with little memory."""
 
 import io
-import resource
 import struct
 import subprocess
 import sys
@@ -15,7 +14,9 @@ import pytest
 from numpy.lib import format as npy
 
 INGEST_EACH = """
-import sys, time
+import resource, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from sfdl_dask import InputError, ingest
 for path in sys.argv[1:]:
     start = time.process_time()
@@ -139,15 +140,11 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def refusals(tmp_path_factory):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-
     folder = tmp_path_factory.mktemp("limits")
     for name, (write, _) in CASES.items():
         write(folder / name)
     command = [sys.executable, "-c", INGEST_EACH, *(str(folder / name) for name in CASES)]
-    ended = subprocess.run(command, preexec_fn=cap, capture_output=True, text=True, check=False)
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
     assert ended.returncode == 0, ended.stderr
     return dict(zip(CASES, ended.stdout.splitlines(), strict=True))
 
