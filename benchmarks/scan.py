@@ -198,7 +198,7 @@ def main():
         print(
             f"{name}, {given.seconds} s at {size[2]} frames a second, "
             f"{(shown != '').sum(axis=1).mean():.1f} people at a time: "
-            f"{sum(row['accepted'] for row in appearances)} named rows for "
+            f"{sum(row['accepted'] is True for row in appearances)} named rows for "
             f"{np.isin(shown[arrives], enrolled).sum()} visits of enrolled people"
         )
         for side, (wall, cpu), found in (("sfdl scan", ours, boxes), ("OpenCV", theirs, rows)):
