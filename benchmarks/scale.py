@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 from common import product_rate, show, timed, ytf_design
+from dask.utils import key_split
 from distributed import get_task_stream
 
 from sfdl_dask.methods.sfdl.paper.neighbors import find_neighbors
@@ -59,7 +60,7 @@ def recall(blocks, spectrum):
 def describe_iteration(stream, iterations, moved, driver_seconds, n_blocks, dictionary_bytes):
     counts, seconds = Counter(), Counter()
     for record in stream:
-        name = record["key"].rsplit("-", 1)[0]
+        name = key_split(record["key"])
         counts[name] += 1 / iterations
         for span in record["startstops"]:
             if span["action"] == "compute":
