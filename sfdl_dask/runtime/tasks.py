@@ -4,6 +4,7 @@ Unlike `dask.delayed`, nothing is tokenised and arguments are not searched, whic
 a task low enough for iterations that last a fraction of a second.
 """
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -157,6 +158,12 @@ def current_client() -> "Client | None":
     except ValueError:
         return None
     return None if client.status == "closed" else client
+
+
+def count_threads() -> int:
+    """The threads of the current client's workers, or else of this machine. At least 1."""
+    client = current_client()
+    return (sum(client.nthreads().values()) if client else os.cpu_count()) or 1
 
 
 def persist(nodes: Iterable[Node]) -> None:

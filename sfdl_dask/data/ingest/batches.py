@@ -1,7 +1,6 @@
 """Preparing clips in parallel, a batch to a task, with bounded memory on the client."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
@@ -17,7 +16,7 @@ from sfdl_dask.data.store.parts import Part, StoredSet, out_of_sight, read_store
 from sfdl_dask.errors import InputError
 from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.storage import array_digest, digest
-from sfdl_dask.runtime.tasks import compute, current_client, persist, task
+from sfdl_dask.runtime.tasks import compute, count_threads, current_client, persist, task
 
 PREPARATION = 3  # raise it when the same files and recipe give other frames
 FEWEST_FRAMES, BATCH_FRAMES, BATCH_FRAMES_TO_SEARCH = 512, 4096, 64
@@ -41,7 +40,7 @@ def in_batches(
     """Each batch with the value of `work(batch, recipe, *args)`, in order."""
     frames = _batch_frames(clips, recipe)
     client = current_client()
-    threads = sum(client.nthreads().values()) if client else os.cpu_count()
+    threads = count_threads()
     done, total = 0, len(clips) if isinstance(clips, Sized) else None
 
     def share_of_batch(clip: Clip) -> float:
@@ -51,7 +50,7 @@ def in_batches(
 
     def share_of_wave(batch: list[Clip]) -> float:
         held = sum(clip.content.held_bytes for clip in batch)
-        return max(held / WAVE_BYTES, 1 / (4 * (threads or 1)))
+        return max(held / WAVE_BYTES, 1 / (4 * threads))
 
     def finish(running: list[Any]) -> Iterator[tuple[list[Clip], Any]]:
         nonlocal done

@@ -41,7 +41,7 @@ from sfdl_dask.runtime.tasks import (
     Node,
     as_finished,
     compute,
-    current_client,
+    count_threads,
     inline,
     persist,
     share,
@@ -239,9 +239,7 @@ class _Scanning:
         each = (spans_of(i, video.timeline, video.sampled) for i, video in enumerate(self.videos))
         spans, depth = islice(chain.from_iterable(each), done, None), 2
         while True:
-            client = current_client()
-            threads = sum(client.nthreads().values()) if client else os.cpu_count()
-            if not (wave := list(islice(spans, depth * (threads or 1)))):
+            if not (wave := list(islice(spans, depth * count_threads()))):
                 return
             yield wave
             depth = min(2 * depth, _SPANS_FOR_A_THREAD)
