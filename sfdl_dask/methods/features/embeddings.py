@@ -18,6 +18,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from filelock import FileLock, Timeout
 
+from sfdl_dask.data.ingest.arrays.frames import Levels
 from sfdl_dask.data.networks.alignment import aligned_crop
 from sfdl_dask.data.networks.files import Network, find_network, split_options
 from sfdl_dask.data.networks.hub import PUBLISHED, NetworkUnavailable, networks_folder
@@ -96,8 +97,8 @@ class Embedder:
     setting: str = field(default_factory=cache_setting)  # read where the tasks are planned
 
     def describe(self, frames: np.ndarray, recipe: dict[str, Any]) -> np.ndarray:
-        """The network's own output for each frame."""
-        route = self._key(recipe)
+        """The network's own output for each frame of a set."""
+        route, frames = self._key(recipe), as_bytes(frames)
         keys = [(route, array_digest(frame)) for frame in frames]
         rows = {key: _remembered.get(key) for key in keys}
         new = {key: frame for key, frame in zip(keys, frames, strict=True) if rows[key] is None}
@@ -152,8 +153,7 @@ class Embedder:
         return digest(_VERSION, self.network.digest, options, self.aligner, self.size, by_ingest)
 
     def _crop(self, frame: np.ndarray, recipe: dict[str, Any]) -> np.ndarray:
-        crop = as_bytes(frame)
-        crop = resized(crop, (self.size[0], self.size[1])) if self.size else crop
+        crop = resized(frame, (self.size[0], self.size[1])) if self.size else frame
         if self.aligner and not _is_aligned(frame.shape, recipe):
             crop = aligned_crop(crop, self.aligner)
         return crop
@@ -189,12 +189,6 @@ def _remove(lock: Path) -> None:
         lock.unlink()
 
 
-def as_bytes(frame: np.ndarray) -> np.ndarray:
-    """Levels from 0 to 255, whether they came so, from 0 to 1, or on some other scale."""
-    if frame.dtype == np.uint8:
-        return frame
-    levels = frame.astype(np.float64)
-    if levels.min() < 0:
-        levels = (levels - levels.min()) / (np.ptp(levels) or 1)
-    white = 1 if levels.max() <= 1 else max(levels.max(), 255)
-    return np.rint(levels * (255 / white)).astype(np.uint8)
+def as_bytes(frames: np.ndarray) -> np.ndarray:
+    """The levels that `ingest` would store."""
+    return frames if frames.dtype == np.uint8 else Levels.of([frames]).as_bytes(frames)

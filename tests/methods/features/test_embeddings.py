@@ -91,10 +91,14 @@ def test_other_options_or_weights_miss_the_cache(stored, tiny):
     assert not np.allclose(Features.of(stored, tiny, None).read(stored), plain)
 
 
-@pytest.mark.parametrize("scale", [1 / 255, 1.0])
-def test_floats_are_read_as_levels(stored, tiny, scale):
-    describe, frames = Features.of(stored, tiny, None).describe, stored[1]
-    np.testing.assert_array_equal(describe(frames * scale), describe(frames))
+@pytest.mark.parametrize(("black", "white"), [(0, 1), (-1, 1), (0, 255), (0, 4095), (0, 65535)])
+@pytest.mark.parametrize("overshoot", [0, 0.02])  # as resampling leaves it
+def test_levels_of_any_usual_range_are_read_as_ingest_does(stored, tiny, black, white, overshoot):
+    describe, frames = Features.of(stored, tiny, None).describe, stored[1].copy()
+    frames[0, 0, :2], frames[1] = (0, 255), frames[1] // 4
+    levels = black + frames / 255 * (white - black)
+    levels[0, 0, :2] += np.array([-overshoot, overshoot]) * white
+    np.testing.assert_array_equal(describe(levels), describe(frames))
 
 
 def test_joined_with_a_hand_made_descriptor_the_cosines_average(stored, tiny):
