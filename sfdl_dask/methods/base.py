@@ -337,10 +337,11 @@ class Identifier(ClassifierMixin, Method):
         predicted = np.asarray(self.predict(probes)).tolist()
         truth = spelt_as(probes.subjects.tolist(), predicted)
         known = self.classes_.tolist()
-        if set(known).isdisjoint(spelt_as(truth, known)):
+        if untrained := set(spelt_as(truth, known)).difference(known):
             warnings.warn(
-                f"None of these subjects, such as {truth[0]!r}, was trained on, so the accuracy "
-                "is 0. Give scikit-learn's splitting tools the subjects, as y=sets.subject.",
+                f"Subjects such as {min(untrained, key=str)!r} were not trained on, so their sets "
+                "count as wrong. Give scikit-learn's splitting tools the subjects, as "
+                "y=sets.subject.",
                 stacklevel=3,
             )
         right = [one == other for one, other in zip(predicted, truth, strict=True)]

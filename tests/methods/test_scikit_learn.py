@@ -1,5 +1,7 @@
 """scikit-learn's own tools and checks, on our estimators and stores."""
 
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_score
@@ -42,11 +44,12 @@ def test_a_grid_search_takes_a_selection_of_a_store(sets):
     np.testing.assert_array_equal(search.decision_function(sets), alone.decision_function(sets))
 
 
-def test_a_score_takes_weights_and_warns_if_nobody_was_trained_on(sets):
+def test_a_score_takes_weights_and_warns_of_subjects_that_were_not_trained_on(sets):
     labels, model = np.arange(20) // 4, MSM().fit(sets[:16, ...], np.arange(16) // 4)
-    assert model.score(sets, labels, sample_weight=[1] * 16 + [4] * 4) == 0.5
-    with pytest.warns(UserWarning, match="y=sets.subject"):
-        assert model.score(sets[16:, ...], labels[16:]) == 0
+    with pytest.warns(UserWarning, match=r"such as '4' .*y=sets.subject"):
+        assert model.score(sets, labels, sample_weight=[1] * 16 + [4] * 4) == 0.5
+    with warnings.catch_warnings(action="error"):
+        assert model.score(sets[:16, ...], labels[:16]) == 1
 
 
 def test_both_spellings_of_the_arguments_work(sets):
