@@ -15,7 +15,7 @@ _SOURCE = "A store, a tree of subject/set, or files that are named for their sub
 
 def enroll(
     model: Annotated[str, Argument(metavar="MODEL", help="A model's path or URL.")],
-    sources: Annotated[list[str] | None, Argument(metavar="[SOURCE]...", help=_SOURCE)] = None,
+    sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help=_SOURCE)] = None,
     new: Annotated[
         bool, Option("--new", help="Make MODEL from the sources, by a network and no training.")
     ] = False,

@@ -25,7 +25,7 @@ Gallery = Annotated[
 def identify(
     model: Annotated[str, Argument(metavar="MODEL", help="A model's path or URL.")],
     probes: Annotated[
-        list[str], Argument(metavar="PROBE...", help="Videos, folders, photos or stores.")
+        list[str], Argument(metavar="PROBE", help="Videos, folders, photos or stores.")
     ],
     gallery: Gallery = None,
     top: Annotated[int, Option(min=1, metavar="K", help="Show the K nearest subjects.")] = 1,

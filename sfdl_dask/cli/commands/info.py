@@ -89,7 +89,9 @@ def _print_usage(stages: list[dict[str, Any]], cells: list[dict[str, Any]]) -> N
 
 
 def info(
-    location: Annotated[str, Argument(help="A store, a model or a results folder.")],
+    location: Annotated[
+        str, Argument(metavar="LOCATION", help="A store, a model or a results folder.")
+    ],
     check: Annotated[
         bool, Option("--check", help="Read every frame of a store and verify its digests.")
     ] = False,

@@ -63,9 +63,15 @@ def _note_what_is_left_out(record: dict[str, Any]) -> None:
 
 def ingest(
     source: Annotated[
-        str, Argument(help="A folder, a CSV manifest, a .npz, .npy or .mat file, or YTF's archive.")
+        str,
+        Argument(
+            metavar="SOURCE",
+            help="A folder, a CSV manifest, a .npz, .npy or .mat file, or YTF's archive.",
+        ),
     ],
-    store: Annotated[str, Argument(help="Where the store goes: a path or an fsspec URL.")],
+    store: Annotated[
+        str, Argument(metavar="STORE", help="Where the store goes: a path or an fsspec URL.")
+    ],
     detect: Detect = False,
     cropped: Cropped = False,
     detector: Detector = None,

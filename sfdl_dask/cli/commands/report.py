@@ -8,7 +8,7 @@ from sfdl_dask.cli.output import note
 
 
 def report(
-    results: Annotated[list[str], Argument(metavar="RESULTS...", help="Results folders or URLs.")],
+    results: Annotated[list[str], Argument(metavar="RESULTS", help="Results folders or URLs.")],
     out: Annotated[str, Argument(metavar="OUT", help="A name ending in .html, .md, .tex or .csv.")],
     faces: Annotated[bool, Option("--faces", help="Show misidentified sets.")] = False,
     stores: Annotated[

@@ -26,7 +26,7 @@ _BOX = ("time", "left", "top", "width", "height")
 
 def scan(
     model: Annotated[str, Argument(metavar="MODEL", help="A model's path or URL.")],
-    videos: Annotated[list[str], Argument(metavar="VIDEO...", help="Videos, or folders of them.")],
+    videos: Annotated[list[str], Argument(metavar="VIDEO", help="Videos, or folders of them.")],
     gallery: Gallery = None,
     csv: Annotated[
         Path | None, Option("--csv", metavar="OUT.csv", help="Also write the rows to this file.")
