@@ -26,8 +26,8 @@ _FORMAT = Format(
     data_of=lambda url, record: [f"{url}/{PARTS}/{name}" for name in _batch_names(record)],
 )
 _SIGNPOST = (
-    "\n\nThis is an sfdl_dask store, whose frames open_zarr cannot find. "
-    "Open it with xarray.open_dataset(store) or sfdl_dask.open_sets(store).\n\n"
+    "\n\nOpen this sfdl_dask store with xarray.open_dataset(store) or sfdl_dask.open_sets(store).\n"
+    "It is not damaged: this unit is invalid on purpose, since open_zarr would find no frames.\n\n"
 )
 
 SET_VARIABLES = ("set", "subject", "scenario", "source", "digest", "set_size", "part", "part_start")
