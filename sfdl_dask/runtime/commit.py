@@ -91,6 +91,8 @@ def _swap_by_renaming(url: str, old: bytes | None, new: bytes, like: Like) -> bo
     try:
         storage.make_folder(folder, like)
         storage.create_file(f"{folder}/{mine}", new, storage.access(like, url))
+        if old is not None:
+            storage.flush(f"{folder}/{mine}")
         for other in storage.names(folder):
             if other.startswith(start) and other.endswith(storage.PARTIAL) and other != mine:
                 storage.remove(f"{folder}/{other}")

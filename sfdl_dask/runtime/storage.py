@@ -146,6 +146,14 @@ def remove(location: Location) -> None:
             fs.rm_file(path)
 
 
+def flush(location: Location) -> None:
+    """Make a file, or a folder's files, outlast a power cut. Servers see to that themselves."""
+    if path := on_disk(location):
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            with suppress(PermissionError), file.open("r+b") as opened:  # another user's, reused
+                os.fsync(opened)
+
+
 def rename(source: Location, target: Location) -> None:
     """Replace `target` with another file of its folder, in one step."""
     (fs, old), (_, new) = filesystem(source), filesystem(target)

@@ -1,6 +1,7 @@
 """Several writers and readers at once."""
 
 import errno
+import os
 import shutil
 import sys
 from collections import defaultdict
@@ -221,3 +222,28 @@ def test_two_trains_of_one_fit_share_a_checkpoint_folder(host, tmp_path):
     assert [run.wait(500) for run in runs] == [0, 0], [run.err for run in runs]
     np.testing.assert_equal(*(load_model(tmp_path / n).fitted for n in "xy"))
     assert not (tmp_path / "saved").exists()
+
+
+@pytest.mark.parametrize("how", ["append", "overwrite", "model"])
+def test_a_power_cut_cannot_take_the_old_contents_and_the_new(how, tmp_path, monkeypatch):
+    def write():
+        if how == "model":
+            return load_model(MODEL).save(place, overwrite=True)
+        return add(place, next(people), **{how: place.exists()})
+
+    def files():
+        return {path.stat().st_ino: path for path in place.rglob("*") if path.is_file()}
+
+    def rename(source, target, real=storage.rename):
+        if Path(target) == place / "zarr.json":
+            at_the_switch.update(flushed)
+        real(source, target)
+
+    place, people, flushed, at_the_switch = tmp_path / "place", iter("ab"), set(), set()
+    write()
+    old = set(files().values()) - {place / "zarr.json"}
+    monkeypatch.setattr(os, "fsync", lambda file: flushed.add(os.fstat(file.fileno()).st_ino))
+    monkeypatch.setattr(storage, "rename", rename)
+    write()
+    new = {inode for inode, path in files().items() if path not in old}
+    assert len(new) > 5 and new <= at_the_switch

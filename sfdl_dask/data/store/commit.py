@@ -29,6 +29,7 @@ from sfdl_dask.runtime.storage import (
     check_writable,
     digest,
     filesystem,
+    flush,
     locate,
     names,
     on_disk,
@@ -245,6 +246,9 @@ class Format:
                     chunks=array.shape if dimensions else "auto",
                     dimension_names=dimensions[name] if dimensions else None,
                 )
+            if replaces:  # or a power cut could take the old contents and the new
+                for entry in self._used(url, record) - self._used(url, self.read(url) or {}):
+                    flush(entry)
             # Listed first: whatever appears after the switch is the next writer's.
             unused = self._unused(url, record)
             update(f"{url}/zarr.json", switch, allowed)
@@ -256,15 +260,17 @@ class Format:
         _remove_all(unused)
         return record
 
-    def _unused(self, url: str, record: Record) -> list[str]:
-        present = entries(url, self.prefix + "[0-9a-f]{12}") + self.data_at(url)
+    def _used(self, url: str, record: Record) -> set[str]:
         if self.pointer not in record:
-            return present
-        used = {f"{url}/{record[self.pointer]}", *self.data_of(url, record)}
-        return [entry for entry in present if entry not in used]
+            return set()
+        return {f"{url}/{record[self.pointer]}", *self.data_of(url, record)}
+
+    def _unused(self, url: str, record: Record) -> set[str]:
+        present = entries(url, self.prefix + "[0-9a-f]{12}") + self.data_at(url)
+        return set(present) - self._used(url, record)
 
 
-def _remove_all(unused: list[str]) -> None:
+def _remove_all(unused: set[str]) -> None:
     for entry in unused:
         try:
             remove(entry)
