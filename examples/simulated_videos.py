@@ -41,12 +41,15 @@ def film(path, *places):
 
 
 def main():
+    for name in ("people", "videos", "visitor.mp4", "entrance.mp4"):
+        if Path(name).exists():
+            raise SystemExit(f"{name} exists, and may be yours. Run this in an empty folder.")
     store = simulate(
         "memory://drawn", subjects=len(NAMES), clips=4, frames=28, size=(SIDE, SIDE), stills=True,
         seed=4, overwrite=True,
     )  # fmt: skip
     sets, later = iter(as_sets(store)), {}
-    Path("people").mkdir(exist_ok=True)
+    Path("people").mkdir()
     for name in NAMES:
         scene(next(sets)[0]).save(f"people/{name}.jpg", quality=95)
         for take in (1, 2, 3):

@@ -92,6 +92,14 @@ def test_the_readme_leads_from_videos_to_names(follow, needs_a_network):
     assert people_in(printed["identify model.zarr"]) == people_in(printed["python"]) == ["cleo"]
 
 
+def test_drawn_faces_never_replace_the_readers_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("entrance.mp4").write_text("mine")
+    with pytest.raises(SystemExit, match=r"entrance\.mp4 exists"):
+        runpy.run_path(str(FILMING), run_name="__main__")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_the_first_tutorial_finds_who_appears_when(follow, needs_a_network):
     printed = follow(TUTORIALS / "find-people.md", without=needs_a_network)
     if not needs_a_network:

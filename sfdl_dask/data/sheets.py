@@ -13,11 +13,12 @@ import numpy as np
 
 from sfdl_dask.data.views import evenly
 from sfdl_dask.errors import InputError, printable
-from sfdl_dask.runtime.storage import Location, check_writable, write_atomically
+from sfdl_dask.runtime.storage import Location, check_writable, read_file, write_atomically
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 SHEET_FRAMES, _ROWS = 10, 40
 TILE, _CAPTION, _MARGIN, _FONT_SIZE, _LINE = 64, 190, 4, 12, 14
+_STEP = TILE + 2
 # Pillow's own font has little more than ASCII. These come with Linux, macOS and Windows.
 _FONTS = (
     "DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "arial.ttf", "msyh.ttc",
@@ -30,6 +31,19 @@ def check_sheet(path: Location) -> None:
     if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(f"--sheet takes a .png or .jpg file; got {path}.")
     check_writable(path, is_file=True)
+    if (earlier := read_file(path)) and not _is_a_sheet(earlier):
+        raise InputError(f"{path} exists and is not a sheet. Choose another name.")
+
+
+def _is_a_sheet(content: bytes) -> bool:
+    """By its grid and white margin, which a photo that was named by mistake does not have."""
+    from PIL import Image
+
+    with suppress(OSError, Image.DecompressionBombError), Image.open(io.BytesIO(content)) as image:
+        widths = range(_CAPTION, _CAPTION + SHEET_FRAMES * _STEP + 1, _STEP)
+        is_grid = image.height % _STEP == 0 and any(image.width % each == 0 for each in widths)
+        return is_grid and image.crop((0, 0, 1, 1)).convert("L").tobytes()[0] > 230
+    return False
 
 
 def draw_sheet(
@@ -43,15 +57,15 @@ def draw_sheet(
 
     if any(frames.ndim == 2 for _, frames in rows):
         raise InputError("These sets hold features, not images, so there is nothing to draw.")
-    step, tiles = TILE + 2, min(max((len(frames) for _, frames in rows), default=0), SHEET_FRAMES)
-    width = _CAPTION + tiles * step
-    tallest = max(_ROWS, math.isqrt(len(rows) * width // step))
+    tiles = min(max((len(frames) for _, frames in rows), default=0), SHEET_FRAMES)
+    width = _CAPTION + tiles * _STEP
+    tallest = max(_ROWS, math.isqrt(len(rows) * width // _STEP))
     columns = max(-(-len(rows) // tallest), 1)
     height = max(-(-len(rows) // columns), 1)
-    sheet = Image.new("RGB", (columns * width, height * step), "white")
+    sheet = Image.new("RGB", (columns * width, height * _STEP), "white")
     pen, escaped = ImageDraw.Draw(sheet), False
     for i, (caption, frames) in enumerate(rows):
-        left, top = i // height * width, i % height * step
+        left, top = i // height * width, i % height * _STEP
         for j, line in enumerate(map(printable, caption.split("\n")[:4])):
             font = _font_for(line)
             if font is None:
@@ -62,7 +76,7 @@ def draw_sheet(
         for j, frame in enumerate(frames[evenly(len(frames), SHEET_FRAMES)]):
             scale = TILE / max(frame.shape[:2])
             size = (max(round(frame.shape[1] * scale), 1), max(round(frame.shape[0] * scale), 1))
-            sheet.paste(Image.fromarray(frame).resize(size), (left + _CAPTION + j * step, top))
+            sheet.paste(Image.fromarray(frame).resize(size), (left + _CAPTION + j * _STEP, top))
     sheet.save(content := io.BytesIO(), _FORMATS[Path(path).suffix.lower()])
     write_atomically(path, content.getvalue(), like)
     if escaped:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sfdl_dask import InputError
 from sfdl_dask.data import sheets
 
 
@@ -29,3 +30,16 @@ def test_letters_that_no_font_has_are_shown_by_their_codes(tmp_path, monkeypatch
 def test_a_long_caption_keeps_its_end_and_stays_clear_of_the_faces(tmp_path):
     one, other = (caption_drawn("W" * 500 + end, tmp_path) for end in "12")
     assert not np.array_equal(one, other) and (one[:, 188:] == 255).all()
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+@pytest.mark.parametrize(("rows", "frames"), [(0, 0), (1, 1), (3, 12), (90, 4)])
+def test_a_sheet_replaces_an_earlier_sheet_and_never_a_photo(name, rows, frames, tmp_path):
+    sheets.draw_sheet([("Wm", np.zeros((frames, 8, 8), np.uint8))] * rows, path := tmp_path / name)
+    sheets.check_sheet(path)
+    with Image.open(path) as sheet:
+        size = sheet.size
+    for photo in (Image.new("RGB", size, "tan"), Image.new("L", (640, 480), "white")):
+        photo.save(path)
+        with pytest.raises(InputError, match="is not a sheet"):
+            sheets.check_sheet(path)
