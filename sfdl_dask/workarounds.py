@@ -80,6 +80,30 @@ def adaptive_maximum(cluster: Any) -> float | None:
     return adaptive.maximum if adaptive and adaptive.state != "stopped" else None
 
 
+def restart_dropped_workers(cluster: Any) -> None:
+    """A LocalCluster closes a worker that takes over 15 s to restart, and starts no other.
+
+    A run would wait for it for ever. This asks for it again, but only while tasks have nowhere to
+    go, since the cluster's owner may have retired it.
+
+    Upstream: `SpecCluster._update_worker_status` in distributed/deploy/spec.py (2026.11).
+    Remove when that spares a worker whose nanny is restarting it.
+    """
+    from distributed import LocalCluster
+    from tornado.ioloop import PeriodicCallback
+
+    def look() -> None:
+        scheduler = cluster.scheduler
+        is_stuck = scheduler.unrunnable or (scheduler.queued and not scheduler.workers)
+        if is_stuck and len(cluster.workers) < len(cluster.plan):
+            cluster.scale(len(cluster.plan))
+
+    if isinstance(cluster, LocalCluster) and "sfdl-dropped" not in cluster.periodic_callbacks:
+        cluster.periodic_callbacks["sfdl-dropped"] = looking = PeriodicCallback(look, 1000)
+        loop: Any = cluster.loop
+        loop.add_callback(looking.start)  # the cluster stops it when it closes
+
+
 def import_jobqueue() -> ModuleType:
     """Importing dask-jobqueue makes Ctrl-C exit with "success". This puts the handler back.
 

@@ -12,10 +12,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import dask
 import pytest
 from deploy_support import eventually
 
 from sfdl_dask.runtime.cluster import local_cluster
+from sfdl_dask.runtime.cluster.growth import wait_for_room
 from sfdl_dask.runtime.cluster.tls import throw_away_certificates
 from sfdl_dask.runtime.tasks import compute, persist, spread, task, wait
 from sfdl_dask.workarounds import adaptive_maximum
@@ -77,6 +79,17 @@ def test_the_maximum_of_an_adaptive_cluster_is_found():
         assert adaptive_maximum(client.cluster) == 7
         adaptive.stop()
         assert adaptive_maximum(client.cluster) is None
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize("waiting", [lambda client: None, lambda c: wait_for_room(c, lambda _: 1)])
+def test_a_local_cluster_gets_back_a_worker_that_it_has_dropped(waiting):
+    hasty = {"distributed.deploy.lost-worker-timeout": "1ms"}
+    with local_cluster(1) as client, dask.config.set(hasty):
+        os.kill(*client.run(os.getpid).values(), signal.SIGKILL)
+        eventually(lambda: not client.cluster.workers)
+        waiting(client)
+        assert compute([task("zero", int)]) == [0]
 
 
 def test_importing_jobqueue_leaves_ctrl_c_alone():

@@ -4,7 +4,6 @@ Unlike `dask.delayed`, nothing is tokenised and arguments are not searched, whic
 a task low enough for iterations that last a fraction of a second.
 """
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +19,7 @@ import dask.local
 import dask.threaded
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
 from sfdl_dask import __version__
@@ -28,6 +28,7 @@ from sfdl_dask.runtime.context import holding
 from sfdl_dask.runtime.supplies import deliver_supplies
 from sfdl_dask.runtime.threads import one_blas_thread
 from sfdl_dask.runtime.user_code import Parcel, carries_user_code
+from sfdl_dask.workarounds import restart_dropped_workers
 
 if TYPE_CHECKING:
     from distributed import Client, Future, Worker
@@ -161,9 +162,9 @@ def current_client() -> "Client | None":
 
 
 def count_threads() -> int:
-    """The threads of the current client's workers, or else of this machine. At least 1."""
+    """The threads of the current client's workers, or else the cores that we may use."""
     client = current_client()
-    return (sum(client.nthreads().values()) if client else os.cpu_count()) or 1
+    return (sum(client.nthreads().values()) if client else CPU_COUNT) or 1
 
 
 def persist(nodes: Iterable[Node]) -> None:
@@ -264,6 +265,7 @@ def _annotated(graph: dict[str, Any], homes: dict[str, float], client: "Client")
 
     if client not in _prepared:
         client.register_plugin(Losses())
+        restart_dropped_workers(client.cluster)
         _prepared.add(client)
     annotations: dict[str, Any] = {OURS: False}
     threads = client.nthreads() if homes else {}

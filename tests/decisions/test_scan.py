@@ -85,7 +85,7 @@ def test_a_stopped_scan_continues_and_then_leaves_nothing(
     sfdl, model, visits, tmp_path, monkeypatch
 ):
     expected, followed = whole(scan(model, visits, sheet=tmp_path / "whole.png")), []
-    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    monkeypatch.setattr("sfdl_dask.runtime.tasks.CPU_COUNT", 1)
 
     def stopping_once(span, recipe):
         if span.first == 27 and not (tmp_path / "stopped").exists():
@@ -120,7 +120,7 @@ def test_a_scan_that_fails_says_that_it_keeps_faces(sfdl, model, visits, tmp_pat
             raise OSError("The disk is gone.")
         return spans.follow_span(span, recipe)
 
-    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    monkeypatch.setattr("sfdl_dask.runtime.tasks.CPU_COUNT", 1)
     monkeypatch.setattr(scanning, "follow_span", failing)
     monkeypatch.setattr("sfdl_dask.cli.commands.scan._CHECKPOINT_SECONDS", 0)
     model.save(tmp_path / "m")

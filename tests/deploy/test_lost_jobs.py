@@ -204,7 +204,7 @@ def test_a_local_cluster_of_the_users_loses_every_worker(assert_undisturbed):
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
     with (
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),  # for a busy machine
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}),  # as on a busy machine
         LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as local,
         Client(local) as client,
     ):

@@ -10,7 +10,7 @@ import dask.config
 from dask.utils import parse_timedelta
 from distributed import Client, Future
 
-from sfdl_dask.workarounds import adaptive_maximum
+from sfdl_dask.workarounds import adaptive_maximum, restart_dropped_workers
 
 PATIENCE = 300  # seconds without a new worker, where nothing says that more will come
 
@@ -20,6 +20,7 @@ def wait_for_room(client: Client, workers_needed: Callable[[float], float]) -> t
 
     Gives the number of workers that there are or can be, and the memory of each.
     """
+    restart_dropped_workers(client.cluster)
     demand: list[Future] = []
     asked, seen, last_arrival = 0.0, 0, time.monotonic()
     try:
