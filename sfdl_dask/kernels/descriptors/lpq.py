@@ -118,18 +118,19 @@ def lpq_histograms(frames: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
 
 @kernel
 def _weigh(codes: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    line = np.empty((len(columns), BINS), np.float32)
     regions, xs = np.nonzero(columns)
+    bands, ys = np.nonzero(rows)
+    shares = np.array([columns[regions[i], xs[i]] for i in range(len(xs))])
+    # Neighbours often have one code, and a bin's additions wait for each other: so they lie apart.
+    order = np.argsort(np.arange(len(xs)) % 16)
+    firsts, places = (regions[order] * BINS).astype(np.uint32), xs[order].astype(np.uint32)
+    shares = shares[order]
     for frame in range(len(codes)):
-        for y in range(codes.shape[1]):
-            line[:] = 0
-            for i in range(len(xs)):
-                line[regions[i], codes[frame, y, xs[i]]] += columns[regions[i], xs[i]]
-            for row in range(len(rows)):
-                weight, source, target = rows[row, y], line.ravel(), out[frame, row].ravel()
-                if weight:
-                    for i in range(len(source)):
-                        target[i] += weight * source[i]
+        for j in range(len(ys)):
+            weight, line = rows[bands[j], ys[j]], codes[frame, ys[j]]
+            target = out[frame, bands[j]].ravel()
+            for i in range(len(places)):
+                target[firsts[i] + line[places[i]]] += weight * shares[i]
 
 
 def weighted_lpq_histograms(

@@ -1,7 +1,8 @@
 """Principal components of blocks of rows. No task sees more than two blocks.
 
 The smaller of the covariance and the Gram matrix is decomposed exactly. Where both are too large,
-subspace iteration passes over the blocks instead.
+subspace iteration passes over the blocks instead. A caller that needs only about the right span
+may have a wide covariance sketched.
 """
 
 import math
@@ -21,6 +22,7 @@ from sfdl_dask.runtime.resources import OPERATIONS_A_SECOND, Cost
 from sfdl_dask.runtime.tasks import Node, add, persist, persist_soon, task, tree
 
 EXACT_LIMIT = 6000  # the side of the largest matrix that is decomposed
+SKETCH_LIMIT = 3000  # and of the largest covariance, where a sketch will do
 PASSES = 4
 _RANK_TOLERANCE = 2e-6  # of the largest variance; single precision resolves no less
 
@@ -34,9 +36,10 @@ class Basis(NamedTuple):
         return (rows - self.mean) @ self.components.T
 
 
-def pca_stage(described: Stage, n_components: int) -> Stage:
+def pca_stage(described: Stage, n_components: int, *, rough: bool = False) -> Stage:
     """Its value is a node that gives a `Basis` of at most `n_components`, and at most the rank."""
-    return Stage("pca", principal_components, described, n_components=n_components)
+    params = {"n_components": n_components} | ({"rough": True} if rough else {})
+    return Stage("pca", principal_components, described, **params)
 
 
 def projection_stage(described: Stage, basis: Stage) -> Stage:
@@ -73,7 +76,7 @@ def pca_cost(frames: int, features: Features, n_components: int) -> Cost:
     return Cost(operations / OPERATIONS_A_SECOND, kept + matrices, 3 * block)
 
 
-def principal_components(blocks: Blocks, *, n_components: int) -> Node:
+def principal_components(blocks: Blocks, *, n_components: int, rough: bool = False) -> Node:
     frames = int(blocks.sets.sizes.sum())
     if _iterates(frames, blocks.width, n_components):
         basis = _by_iteration(blocks, frames, n_components)
@@ -81,7 +84,9 @@ def principal_components(blocks: Blocks, *, n_components: int) -> Node:
         basis = _by_gram(blocks, frames, n_components)
     else:
         parts = blocks.map("pca-scatter", scatter)
-        basis = task("pca-solve", _of_scatter, tree("pca-sum", merged, parts), n_components)
+        wide = blocks.width > max(SKETCH_LIMIT, 3 * n_components)
+        solve = _sketched if rough and wide else _of_scatter
+        basis = task("pca-solve", solve, tree("pca-sum", merged, parts), n_components)
     persist_soon([basis])
     return basis
 
@@ -104,6 +109,13 @@ def _of_scatter(sums: Scatter, count: int) -> Basis:
     (mean, matrix, _), frames = about_labels(sums), int(sums.counts.sum())
     values, vectors = _leading(matrix, count, frames)
     return _basis(mean, vectors.T, values, frames)
+
+
+def _sketched(sums: Scatter, count: int) -> Basis:
+    """Two products with the scatter, in under half the time of its eigenvectors."""
+    mean, matrix, _ = about_labels(sums)
+    subspace = _orthonormal(matrix @ _random_start(len(matrix), count))
+    return _of_sketch(mean, subspace, matrix @ subspace, count, int(sums.counts.sum()))
 
 
 def _mean(blocks: Blocks, frames: int) -> Node:
@@ -155,7 +167,7 @@ def _of_lifted(
 
 def _by_iteration(blocks: Blocks, frames: int, count: int) -> Node:
     mean = _mean(blocks, frames)
-    image = task("pca-start", _random_start, blocks.width, count + max(20, count // 8))
+    image = task("pca-start", _random_start, blocks.width, count)
     for _ in range(PASSES):
         subspace = task("pca-orthogonalise", _orthonormal, image)
         persist([subspace])
@@ -165,7 +177,8 @@ def _by_iteration(blocks: Blocks, frames: int, count: int) -> Node:
 
 
 def _random_start(width: int, count: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((width, count), np.float32)
+    spare = max(20, count // 8)
+    return np.random.default_rng(0).standard_normal((width, count + spare), np.float32)
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

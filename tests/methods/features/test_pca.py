@@ -20,10 +20,10 @@ def shape(request, monkeypatch):
     return frames, width
 
 
-def fit(rows, n_components):
+def fit(rows, n_components, **how):
     sets = as_sets(np.array_split(rows, 30))
     described = descriptor_stage(sets, Features.of(sets, "pixels", None))
-    basis, known = pca.pca_stage(described, n_components), {}
+    basis, known = pca.pca_stage(described, n_components, **how), {}
     projected = resolve(pca.projection_stage(described, basis), known)
     assert len(projected.nodes) > 2
     return compute([known[basis.key]])[0], np.concatenate(compute(projected.nodes))
@@ -60,3 +60,16 @@ def test_workers_do_not_change_a_bit(shape, client):
     with inline():
         alone = fit(rows, 12)
     np.testing.assert_array_equal(fit(rows, 12)[1], alone[1])
+
+
+@pytest.mark.parametrize("rank", [5, 200])
+def test_a_sketch_holds_nearly_the_variance_that_the_exact_components_hold(monkeypatch, rank):
+    monkeypatch.setattr(pca, "SKETCH_LIMIT", 100)
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(900, rank)) / np.arange(1, rank + 1) @ rng.normal(size=(rank, 200))
+    (exact, best), (basis, projected) = fit(rows, 40), fit(rows, 40, rough=True)
+    assert not np.array_equal(basis.components, exact.components)
+    np.testing.assert_allclose(
+        basis.components @ basis.components.T, np.eye(min(rank, 40)), atol=1e-3
+    )
+    assert projected.var(axis=0).sum() == pytest.approx(best.var(axis=0).sum(), rel=0.005)

@@ -260,3 +260,24 @@ def test_accuracy_on_real_photos(workload):
         for model in (SDA(), SDA.paper(), SDA.paper(max_iter=0))
     )
     assert default > 0.57 and paper > nothing + 0.05
+
+
+@pytest.mark.parametrize(
+    ("lengths", "kept"),
+    [([900, 5000], [900, 5000]), ([900, 9000], [900, 5098]), ([30] * 300, [24] * 300)],
+)
+def test_the_closed_form_learns_from_evenly_spaced_frames_of_long_videos(lengths, kept):
+    rng, count = np.random.default_rng(0), len(lengths)
+    stills = list(rng.normal(size=(count, 1, 4)))
+    videos = [still + rng.normal(size=(n, 4)) for still, n in zip(stills, lengths, strict=True)]
+    fewer = [
+        v[(2 * np.arange(n) + 1) * len(v) // (2 * n)] for v, n in zip(videos, kept, strict=True)
+    ]
+
+    def maps(model, videos):
+        scenario = ["still"] * count + ["video"] * count
+        return model.fit(stills + videos, [*range(count)] * 2, scenario=scenario).fitted["maps_0_0"]
+
+    closed, paper = SDA(shrinkage=0.1), SDA.paper()
+    np.testing.assert_array_equal(maps(closed, videos), maps(closed, fewer))
+    assert np.array_equal(maps(paper, videos), maps(paper, fewer)) == (lengths == kept)
