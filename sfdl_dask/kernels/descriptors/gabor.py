@@ -7,6 +7,7 @@ column filter times a row filter, and θ and π − θ share theirs, so a scale 
 and 17 row passes. Only the sampled positions are computed.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -105,6 +106,23 @@ def _magnitudes(frames: np.ndarray, stride: int, bank: _Bank) -> np.ndarray:
     return out.reshape(FILTERS, samples, len(ys), count)
 
 
+def gabor_chunks(
+    frames: np.ndarray, stride: int, k_max: float, sigma: float
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """A few frames at a time: their place, and their magnitudes as (filter, x, y, frame)."""
+    count, height, width = frames.shape
+    step = max(1, _CHUNK_PIXELS // (len(sample_positions(height, stride)) * width))
+    for start in range(0, count, step):
+        chunk = slice(start, start + step)
+        yield chunk, _magnitudes(frames[chunk], stride, _bank(width, stride, k_max, sigma))
+
+
+def pooled(found: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A chunk's sums over regions, with the weights (regions, samples) of each direction."""
+    across = columns @ found.reshape(FILTERS, found.shape[1], -1)
+    return rows @ across.reshape(FILTERS, len(columns), *found.shape[2:])
+
+
 def gabor_magnitudes(
     frames: np.ndarray,
     *,
@@ -119,14 +137,10 @@ def gabor_magnitudes(
     mirrored at their borders. The defaults are those of the SDA paper.
     """
     count, height, width = frames.shape
-    bank = _bank(width, stride, k_max, sigma)
     rows, columns = (len(sample_positions(side, stride)) for side in (height, width))
     out = np.empty((count, FILTERS, *(grid or (rows, columns))), np.float32)
-    step = max(1, _CHUNK_PIXELS // (rows * width))
-    for start in range(0, count, step):
-        found = _magnitudes(frames[start : start + step], stride, bank)
+    for chunk, found in gabor_chunks(frames, stride, k_max, sigma):
         if grid:
-            found = _region_weights(columns, grid[1]) @ found.reshape(FILTERS, columns, -1)
-            found = _region_weights(rows, grid[0]) @ found.reshape(FILTERS, grid[1], rows, -1)
-        out[start : start + step] = found.transpose(3, 0, 2, 1)
+            found = pooled(found, *map(_region_weights, (rows, columns), grid))
+        out[chunk] = found.transpose(3, 0, 2, 1)
     return out

@@ -8,7 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from sfdl_dask.kernels.descriptors.gabor import FILTERS, ORIENTATIONS, SCALES, gabor_magnitudes
+from sfdl_dask.kernels.descriptors.gabor import (
+    FILTERS,
+    ORIENTATIONS,
+    SCALES,
+    gabor_chunks,
+    gabor_magnitudes,
+    pooled,
+)
 from sfdl_dask.kernels.descriptors.lpq import lpq_histograms, weighted_lpq_histograms
 from sfdl_dask.kernels.descriptors.texture import RICH_FILTERS, rich_texture, texture
 from sfdl_dask.kernels.images import equalize, unit_rows
@@ -28,8 +35,8 @@ def lpq(frames: np.ndarray) -> np.ndarray:
 def gabor(frames: np.ndarray) -> np.ndarray:
     """The paper's wavelets, averaged over 10×8 regions; roots, each filter at unit length."""
     stride = max(1, min(frames.shape[1:]) // 24)
-    pooled = gabor_magnitudes(equalize(frames), stride=stride, grid=_regions(frames, 10, 8))
-    return unit_rows(np.sqrt(pooled).reshape(len(frames) * FILTERS, -1)).reshape(len(frames), -1)
+    means = gabor_magnitudes(equalize(frames), stride=stride, grid=_regions(frames, 10, 8))
+    return unit_rows(np.sqrt(means).reshape(len(frames) * FILTERS, -1)).reshape(len(frames), -1)
 
 
 def mirrored_lpq(frames: np.ndarray) -> np.ndarray:
@@ -56,14 +63,15 @@ def mirrored_gabor(frames: np.ndarray) -> np.ndarray:
     light = np.sqrt(light + light.max(axis=(1, 2), keepdims=True) / 255)
     scale = width / _MIRRORED_SIDE
     stride = max(1, round(3 * scale))
-    found = gabor_magnitudes(light, stride=stride, k_max=1.1 / max(scale, 0.4), sigma=np.pi)
-    energy = found.mean(axis=1, keepdims=True)
     # A flat frame has only rounding noise, which must not be scaled up.
-    noise = 1e-4 * light.max(axis=(1, 2)).reshape(-1, 1, 1, 1) + np.finfo(np.float32).tiny
-    found /= energy + 0.3 * energy.mean(axis=(2, 3), keepdims=True) + noise
-    rows, columns = _overlapping(11, found.shape[2]), _overlapping(10, found.shape[3])
-    across = (found.reshape(-1, found.shape[3]) @ columns.T).reshape(count * FILTERS, -1, 10)
-    regions = np.sqrt(rows @ across).reshape(count, SCALES, ORIENTATIONS, 11, 10)
+    noise = 1e-4 * light.max(axis=(1, 2)) + np.finfo(np.float32).tiny
+    shares = np.empty((count, FILTERS, 11, 10), np.float32)
+    for chunk, found in gabor_chunks(light, stride, 1.1 / max(scale, 0.4), np.pi):
+        energy = found.mean(axis=0)
+        found /= energy + 0.3 * energy.mean(axis=(0, 1)) + noise[chunk]
+        rows, columns = _overlapping(11, found.shape[2]), _overlapping(10, found.shape[1])
+        shares[chunk] = pooled(found, rows, columns).transpose(3, 0, 2, 1)
+    regions = np.sqrt(shares).reshape(count, SCALES, ORIENTATIONS, 11, 10)
     return (regions[..., :5] + regions[:, :, -np.arange(ORIENTATIONS), :, :4:-1]).reshape(count, -1)
 
 
