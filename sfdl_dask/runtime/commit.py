@@ -84,19 +84,31 @@ def _swap_by_renaming(url: str, old: bytes | None, new: bytes, like: Like) -> bo
 
     Of two writers, the one who drafted later either withdraws the other's draft, whose renaming
     then fails, or finds the record changed. A killed writer's draft holds up nobody.
+
+    An object store renames by a copy, which goes on after its source is withdrawn. There, a writer
+    who sees another's draft gives way, and withdraws it only if it has been abandoned.
     """
     folder, _, name = url.rpartition("/")
     start = f".{name}."
     mine = f"{start}{uuid4().hex}{storage.PARTIAL}"
+
+    def drafts() -> set[str]:
+        names = storage.names(folder)
+        return {n for n in names if n.startswith(start) and n.endswith(storage.PARTIAL)}
+
     try:
         storage.make_folder(folder, like)
         storage.create_file(f"{folder}/{mine}", new, storage.access(like, url))
         if old is not None:
             storage.flush(f"{folder}/{mine}")
-        for other in storage.names(folder):
-            if other.startswith(start) and other.endswith(storage.PARTIAL) and other != mine:
-                storage.remove(f"{folder}/{other}")
-        if read_file(url) != old:
+        others, deadline = drafts() - {mine}, time.monotonic() + LEASE_SECONDS
+        if gives_way := others and storage.is_object_store(filesystem(url)[0]):
+            storage.remove(f"{folder}/{mine}")
+            while others & drafts() and time.monotonic() < deadline:
+                time.sleep(0.05)
+        for other in others:
+            storage.remove(f"{folder}/{other}")
+        if gives_way or read_file(url) != old:
             return False
         storage.rename(f"{folder}/{mine}", url)
     except FileNotFoundError:

@@ -5,11 +5,12 @@ import os
 import shutil
 import sys
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from sfdl_dask import SFDL, InputError, as_sets, checkpointing, ingest, load_model, open_sets
 from sfdl_dask.data.store import commit as records
@@ -247,3 +248,27 @@ def test_a_power_cut_cannot_take_the_old_contents_and_the_new(how, tmp_path, mon
     write()
     new = {inode for inode, path in files().items() if path not in old}
     assert len(new) > 5 and new <= at_the_switch
+
+
+def test_a_slow_copy_on_an_object_store_undoes_no_other_commit(tmp_path, monkeypatch):
+    def copy(fs, source, target):
+        monkeypatch.undo()
+        content = fs.cat_file(source)
+        rival.append(pool.submit(commit.update, url, lambda old: old + b"2"))
+        wait(rival, timeout=0.5)
+        fs.pipe_file(target, content)
+
+    url, rival = f"memory://{tmp_path.name}/record", []
+    storage.write_atomically(url, b"0")
+    monkeypatch.setattr(MemoryFileSystem, "cp_file", copy)
+    with ThreadPoolExecutor(1) as pool:
+        assert commit.update(url, lambda old: old + b"1") and rival[0].result()
+    assert storage.read_file(url) == b"012"
+
+
+def test_an_object_store_is_rid_of_a_killed_writers_draft(tmp_path, monkeypatch):
+    monkeypatch.setattr(commit, "LEASE_SECONDS", 0.1)
+    folder = f"memory://{tmp_path.name}"
+    storage.write_atomically(f"{folder}/.record.1{storage.PARTIAL}", b"killed")
+    assert commit.update(f"{folder}/record", lambda _: b"new")
+    assert storage.names(folder) == ["record"]
