@@ -83,6 +83,8 @@ def cosines(probes: Templates, gallery: Templates, closest: float) -> np.ndarray
     step = max(1, _COSINES_AT_ONCE * len(scores) // (len(probes.rows) * len(gallery.rows)))
     for first in range(0, len(scores), step):
         some, own = probes.run(first, first + step), scores[first : first + step]
-        nearest = np.maximum.reduceat(some.rows @ gallery.rows.T, some.starts[:-1])
+        # `reduceat` down the rows would take twice as long as the product.
+        each = np.split(some.rows @ gallery.rows.T, some.starts[1:-1])
+        nearest = np.array([rows.max(axis=0) for rows in each])
         own += closest * (np.maximum.reduceat(nearest, gallery.starts[:-1], axis=1) - own)
     return scores

@@ -24,7 +24,8 @@ _HISTORY_BYTES = 160e6  # a large point remembers fewer steps, as few as one
 _PULL = 0.1  # towards the start, for each subject; without it, a few photos a person are overfitted
 _PEOPLE_FOR_W = 50  # with more people, the pull on W stays as it is with so many
 
-Search = dict[str, np.ndarray]  # origin, point, loss, gradient, the last steps and their changes
+Search = dict[str, np.ndarray]
+_SEARCH = "origin", "point", "loss", "gradient", "steps", "changes"  # its keys, once J is known
 Margin = Callable[[Node], Node]  # plans the loss and its gradient at a point
 
 
@@ -63,21 +64,19 @@ def _dot(one: np.ndarray, other: np.ndarray) -> float:
 
 def _propose(search: Search, length: float) -> np.ndarray:
     """The two-loop recursion of L-BFGS."""
-    pairs, direction = (
-        list(zip(search["steps"], search["changes"], strict=True)),
-        search["gradient"],
-    )
-    shares = []
+    pairs = list(zip(search["steps"], search["changes"], strict=True))
+    direction, shares = search["gradient"].copy(), []
     for step, change in reversed(pairs):
         shares.append(_dot(step, direction) / _dot(step, change))
-        direction = direction - shares[-1] * change
+        direction -= shares[-1] * change
     if pairs:
-        direction = direction * (_dot(*pairs[-1]) / _dot(pairs[-1][1], pairs[-1][1]))
+        direction *= _dot(*pairs[-1]) / _dot(pairs[-1][1], pairs[-1][1])
     else:
-        direction = direction * (_FIRST_STEP / (_dot(direction, direction) ** 0.5 or 1))
+        direction *= _FIRST_STEP / (_dot(direction, direction) ** 0.5 or 1)
     for (step, change), share in zip(pairs, reversed(shares), strict=True):
         direction += (share - _dot(change, direction) / _dot(step, change)) * step
-    return search["point"] - length * direction
+    direction *= -length
+    return np.add(direction, search["point"], out=direction)
 
 
 def _pulled(
@@ -118,9 +117,13 @@ def _visit(margin: Margin, point: Node, state: Descent) -> tuple[Node, float]:
     return task("margin-step", _arrive, here, state.search), compute([loss])[0]
 
 
-def _moved(state: Descent, search: Node, loss: float) -> Descent:
+def _standing(history: list[float], starts: np.ndarray, search: Node) -> Descent:
     persist([search])
-    return Descent([*state.history, loss], state.starts, search)
+    return Descent(history, starts, search)
+
+
+def _moved(state: Descent, search: Node, loss: float) -> Descent:
+    return _standing([*state.history, loss], state.starts, search)
 
 
 def _search_at(point: np.ndarray) -> Search:
@@ -129,9 +132,7 @@ def _search_at(point: np.ndarray) -> Search:
 
 def standing_at(point: Node, starts: np.ndarray) -> Descent:
     """A descent that has not yet computed J."""
-    search = task("start-D", _search_at, point)
-    persist([search])
-    return Descent([], starts, search)
+    return _standing([], starts, task("start-D", _search_at, point))
 
 
 def begin(state: Descent, margin: Margin) -> Descent:
@@ -152,6 +153,21 @@ def step(state: Descent, margin: Margin) -> Descent:
     return _moved(state, state.search, before)
 
 
+def _apart(search: Search, name: str) -> Search:
+    return {name: search[name]}
+
+
+def _together(parts: list[Search]) -> Search:
+    return {name: array for part in parts for name, array in part.items()}
+
+
+def _saved(state: Descent, checkpoints: Checkpoints) -> Descent:
+    """Each array has its own file, since writing one takes a copy of it."""
+    parts = [task("checkpoint", _apart, state.search, name) for name in _SEARCH]
+    kept = checkpoints.save(state.iteration, state.history, parts)
+    return _standing(state.history, state.starts, task("checkpoint-read", _together, kept))
+
+
 def descend(
     state: Descent, blocks: ClassBlocks, exemplars: Node, *, tol: float, until: int, key: str
 ) -> Descent:
@@ -160,7 +176,8 @@ def descend(
         return state
     checkpoints = Checkpoints(key)
     if saved := checkpoints.latest(state.iteration, until):
-        state = Descent(saved[0], state.starts, saved[1].pop())
+        state = _standing(saved[0], state.starts, task("checkpoint-read", _together, saved[1]))
+        del saved  # or its arrays would stay to the end
     if len(state.starts) - 1 > rivals.FEW_PEOPLE:
         margin = rivals.against_rivals(blocks, exemplars, state.starts)
     else:
@@ -172,8 +189,7 @@ def descend(
             return state
         state = step(state, margin)
         if checkpoints.due:
-            kept = checkpoints.save(state.iteration, state.history, [state.search])
-            state = state._replace(search=kept.pop())
+            state = _saved(state, checkpoints)
 
 
 def atoms_allowed(n_atoms: int, n_components: int) -> int:
