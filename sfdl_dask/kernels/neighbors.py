@@ -1,39 +1,70 @@
 """Nearest frames of the same class and of other classes, searched clump by clump.
 
-A clump is a few similar frames of one class. A frame is compared in full only with the clumps whose
-centres lie within its radius, which is judged on short sketches of the frames.
+A clump is a few similar frames of one class. It is compared with the clumps whose centres lie
+within its radius, on short sketches of the frames. A sketch leaves out the frame's tail, so it
+bounds a distance from below, given how parallel two tails can be. Frames are compared in full only
+where that bound beats the neighbours found so far.
+
+Distances leave out the query's own length: they are ½‖neighbour‖² − query·neighbour.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sfdl_dask.kernels.jit import kernel, ordered_kernel
+from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.labelled import Labelled
+from sfdl_dask.kernels.ragged import starts_of
+from sfdl_dask.kernels.simd.dot import padded_zeros
+from sfdl_dask.kernels.simd.vectors import LANES, filled, halves, lanes_below, load, multiply_add
 
-CLUMP = 16
+CLUMP = LANES // 2
 SAME, OTHER = 0, 1
-_TILE = 128
+_TAIL, _HALF = -2, -1  # after its coordinates, a sketch has ‖tail‖ and ½‖frame‖²
+
+
+class Centres(NamedTuple):
+    """Of clumps, in rising order of their labels."""
+
+    sketches: np.ndarray
+    labels: np.ndarray
 
 
 class Clumps(NamedTuple):
-    """Clumps in rising order of their labels."""
+    """A block's frames, clump after clump."""
 
-    members: np.ndarray  # (clumps, CLUMP) frame numbers, filled up with -1
-    centres: np.ndarray  # (clumps, sketch + 1): minus the centre's sketch, and ½‖centre‖²
-    labels: np.ndarray
+    rows: np.ndarray  # in the block
+    starts: np.ndarray
+    sketches: np.ndarray
+    centres: Centres
+
+
+class Reach(NamedTuple):
+    """For SAME and OTHER. Infinite radii and cosines of 1 make a search exact."""
+
+    radii: np.ndarray  # (clumps, 2)
+    cosines: np.ndarray  # (2,): the most that is assumed between two tails
 
 
 class Nearest(NamedTuple):
     """Each (frames, 2, neighbours): SAME and OTHER, nearest first. Missing ones are -1."""
 
-    distances: np.ndarray  # ½‖neighbour‖² − frame·neighbour
+    distances: np.ndarray
     numbers: np.ndarray
 
 
 def sketch(frames: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Rows whose product with `Clumps.centres` ranks the clumps by distance."""
-    return np.hstack([frames @ axes.T, np.ones((len(frames), 1), np.float32)])
+    heads, squares = frames @ axes.T, np.einsum("ij,ij->i", frames, frames)
+    tails = np.sqrt(np.maximum(squares - np.einsum("ij,ij->i", heads, heads), 0))
+    return np.column_stack([heads, tails, squares / 2])
+
+
+def facing(sketches: np.ndarray, cosine: float = 0) -> np.ndarray:
+    """Rows whose product with other sketches is the distance, if the tails have this cosine."""
+    rows = -sketches
+    rows[:, _TAIL] *= cosine
+    rows[:, _HALF] = 1
+    return rows
 
 
 def _bisect(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
@@ -48,154 +79,102 @@ def _bisect(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
 
 def split_into_clumps(block: Labelled, axes: np.ndarray) -> Clumps:
     """Halve each class along its widest direction until the parts are clumps."""
-    points = block.frames @ axes.T
+    sketches = sketch(block.frames, axes)
     classes = (np.flatnonzero(block.labels == label) for label in np.unique(block.labels))
-    parts = [part for members in classes for part in _bisect(points, members)]
-    members = np.full((len(parts), CLUMP), -1, np.int64)
-    for clump, part in zip(members, parts, strict=True):
-        clump[: len(part)] = block.numbers[part]
-    means = np.array([block.frames[part].mean(axis=0) for part in parts])
-    centres = np.column_stack([-means @ axes.T, 0.5 * np.einsum("ij,ij->i", means, means)])
-    return Clumps(members, centres, block.labels[[part[0] for part in parts]])
+    parts = [part for members in classes for part in _bisect(sketches[:, :_TAIL], members)]
+    rows, starts = np.concatenate(parts), starts_of(parts)
+    means = np.array([block.frames[part].sum(axis=0) / len(part) for part in parts])
+    centres = Centres(sketch(means, axes), block.labels[rows[starts[:-1]]])
+    return Clumps(rows, starts, sketches[rows], centres)
 
 
-def clumps_needed(
-    queries: Labelled, axes: np.ndarray, clumps: Clumps, exact: Nearest
-) -> list[list[int]]:
-    """For SAME and OTHER: how many of the nearest clumps it takes to reach each exact neighbour."""
-    clump_of = np.empty(clumps.members.max() + 2, np.int64)  # the last place takes the -1s
-    clump_of[clumps.members] = np.arange(len(clumps.members))[:, None]
-    needed: list[list[int]] = [[], []]
-    for point, label, found in zip(
-        sketch(queries.frames, axes), queries.labels, exact.numbers, strict=True
-    ):
-        distances = clumps.centres @ point
-        for kind, rivals in enumerate((clumps.labels == label, clumps.labels != label)):
-            wanted = distances[clump_of[found[kind][found[kind] >= 0]]]
-            needed[kind] += (distances[rivals] <= wanted[:, None]).sum(axis=1).tolist()
-    return needed
-
-
-def radii(
-    queries: Labelled, axes: np.ndarray, clumps: Clumps, visits: tuple[int, int]
-) -> np.ndarray:
-    """(frames, 2): the distances within which lie that many SAME and OTHER clumps."""
-    found = np.full((len(queries.frames), 2), np.inf, np.float32)
-    points = sketch(queries.frames, axes)
-    for label in np.unique(queries.labels):
-        own = slice(*np.searchsorted(clumps.labels, [label, label + 1]))
-        members = np.flatnonzero(queries.labels == label)
-        for rows in np.split(members, range(_TILE, len(members), _TILE)):
-            others = points[rows] @ clumps.centres.T
-            same = others[:, own].copy()
-            others[:, own] = np.inf
-            for kind, distances in enumerate((same, others)):
-                if visits[kind] < distances.shape[1]:
-                    distances.partition(visits[kind], axis=1)
-                    found[rows, kind] = distances[:, visits[kind]]
-    return found
-
-
-@kernel
-def _four_products(
-    left: np.ndarray, rows: np.ndarray, right: np.ndarray, columns: np.ndarray, out: np.ndarray
-) -> None:
-    """4 × 4 dot products at once, so that each number loaded is used four times."""
-    a, b, c, d = left[rows[0]], left[rows[1]], left[rows[2]], left[rows[3]]
-    p, q, r, s = right[columns[0]], right[columns[1]], right[columns[2]], right[columns[3]]
-    ap = aq = ar = as_ = bp = bq = br = bs = cp = cq = cr = cs = dp = dq = dr = ds = np.float32(0)
-    for j in range(len(a)):
-        ap, aq, ar, as_ = ap + a[j] * p[j], aq + a[j] * q[j], ar + a[j] * r[j], as_ + a[j] * s[j]
-        bp, bq, br, bs = bp + b[j] * p[j], bq + b[j] * q[j], br + b[j] * r[j], bs + b[j] * s[j]
-        cp, cq, cr, cs = cp + c[j] * p[j], cq + c[j] * q[j], cr + c[j] * r[j], cs + c[j] * s[j]
-        dp, dq, dr, ds = dp + d[j] * p[j], dq + d[j] * q[j], dr + d[j] * r[j], ds + d[j] * s[j]
-    for j, product in enumerate((ap, aq, ar, as_, bp, bq, br, bs, cp, cq, cr, cs, dp, dq, dr, ds)):
-        out[j] = product
+def rivals(own: Centres, others: Centres, kind: int) -> np.ndarray:
+    """(own, others): the distances to the centres of this kind, and infinity to the rest."""
+    distances = facing(own.sketches) @ others.sketches.T
+    distances[(own.labels[:, None] == others.labels) == (kind == OTHER)] = np.inf
+    return distances
 
 
 @ordered_kernel
-def _offer(nearest: Nearest, i: int, kind: int, count: int, distance: float, number: int) -> None:
-    distances, numbers = nearest
-    at = count
-    while at and distance < distances[i, kind, at - 1]:
-        at -= 1
-    if at < count:
-        for j in range(count - 1, at, -1):
-            distances[i, kind, j], numbers[i, kind, j] = (
-                distances[i, kind, j - 1],
-                numbers[i, kind, j - 1],
-            )
-        distances[i, kind, at], numbers[i, kind, at] = distance, number
+def _offer(
+    distances: np.ndarray, numbers: np.ndarray, i: int, distance: np.float32, number: int
+) -> None:
+    at = distances.shape[1] - 1
+    if distance < distances[i, at]:
+        while at and distance < distances[i, at - 1]:
+            distances[i, at], numbers[i, at] = distances[i, at - 1], numbers[i, at - 1]
+            at -= 1
+        distances[i, at], numbers[i, at] = distance, number
 
 
-@kernel
-def _visit_clumps(
+@ordered_kernel
+def _visit(
     queries: Labelled,
-    radius: np.ndarray,
+    own: Clumps,
+    faced: np.ndarray,
     block: Labelled,
     clumps: Clumps,
-    clump_distances: np.ndarray,
-    counts: tuple[int, int],
-    nearest: Nearest,
+    visited: np.ndarray,
+    distances: np.ndarray,
+    numbers: np.ndarray,
 ) -> None:
-    visitors = np.empty(len(queries.frames) + 4, np.int64)
-    products, halves = np.empty(16, np.float32), np.empty(CLUMP, np.float32)
-    for clump, members in enumerate(clumps.members):
-        n_visitors, label = 0, clumps.labels[clump]
-        for i in range(len(queries.frames)):
-            visitors[n_visitors] = i
-            n_visitors += (
-                clump_distances[clump, i] < radius[i, np.int64(queries.labels[i] != label)]
-            )
-        if not n_visitors:
+    """Offer the frames of each clump to those of the `own` clumps that `visited` marks for it."""
+    tile = padded_zeros(faced.shape[1], LANES)  # a clump's sketches as columns, twice over
+    visitors = np.empty(len(own.rows) + 3, np.int64)
+    for clump in range(len(visited)):
+        count = 0
+        for visitor in np.flatnonzero(visited[clump]):
+            for place in range(own.starts[visitor], own.starts[visitor + 1]):
+                visitors[count] = place
+                count += 1
+        if not count:
             continue
-        visitors[n_visitors : n_visitors + 4] = visitors[0]
-        size, rows = (members >= 0).sum(), np.maximum(members - block.numbers[0], 0)
+        visitors[count : count + 3] = visitors[0]
+        first, size = clumps.starts[clump], clumps.starts[clump + 1] - clumps.starts[clump]
+        tile[_HALF] = np.inf
         for j in range(size):
-            halves[j] = 0.5 * np.dot(block.frames[rows[j]], block.frames[rows[j]])
-        for first in range(0, n_visitors, 4):
-            for column in range(0, size, 4):
-                _four_products(
-                    queries.frames, visitors[first:], block.frames, rows[column:], products
-                )
-                for a in range(min(4, n_visitors - first)):
-                    i = visitors[first + a]
-                    kind = np.int64(queries.labels[i] != label)
-                    count = counts[kind]
-                    for j in range(column, min(column + 4, size)):
-                        distance = halves[j] - products[4 * a + j - column]
-                        if (
-                            count
-                            and distance < nearest.distances[i, kind, count - 1]
-                            and members[j] != queries.numbers[i]
-                        ):
-                            _offer(nearest, i, kind, count, distance, members[j])
+            for axis, value in enumerate(clumps.sketches[first + j]):
+                tile[axis, j] = tile[axis, CLUMP + j] = value
+        for v in range(0, count, 4):
+            a, b, c, d = visitors[v], visitors[v + 1], visitors[v + 2], visitors[v + 3]
+            one = other = filled(0)
+            for axis in range(len(tile)):
+                column = load(tile, axis, 0)
+                one = multiply_add(halves(faced[a, axis], faced[b, axis]), column, one)
+                other = multiply_add(halves(faced[c, axis], faced[d, axis]), column, other)
+            low = lanes_below(one, halves(distances[a, -1], distances[b, -1]))
+            high = lanes_below(other, halves(distances[c, -1], distances[d, -1]))
+            hopeful = np.int64(high) << LANES | np.int64(low)
+            for lane in range(CLUMP * min(4, count - v) if hopeful else 0):
+                if hopeful >> lane & 1:
+                    place, j = visitors[v + lane // CLUMP], lane % CLUMP
+                    i, row = own.rows[place], clumps.rows[first + j]
+                    if block.numbers[row] != queries.numbers[i]:
+                        distance = tile[_HALF, j] - np.dot(queries.frames[i], block.frames[row])
+                        _offer(distances, numbers, place, distance, block.numbers[row])
 
 
 def search(
     queries: Labelled,
-    axes: np.ndarray,
-    radius: np.ndarray | None,
+    own: Clumps,
+    reach: Reach,
+    before: Nearest | None,
     blocks: list[Labelled],
     clumps: list[Clumps],
     counts: tuple[int, int],
 ) -> Nearest:
-    """The `counts` nearest frames in blocks of consecutive frames. Without radii it is exact."""
+    """The `counts` nearest frames, among the blocks and those found `before`."""
     shape = (len(queries.frames), 2, max(*counts, 1))
-    nearest = Nearest(np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32))
-    radius = np.full(shape[:2], np.inf, np.float32) if radius is None else radius
-    points = sketch(queries.frames, axes)
-    for block, its_clumps in zip(blocks, clumps, strict=True):
-        distances = its_clumps.centres @ points.T
-        _visit_clumps(queries, radius, block, its_clumps, distances, counts, nearest)
+    empty = np.full(shape, np.inf, np.float32), np.full(shape, -1, np.int32)
+    nearest = Nearest(*map(np.copy, before or empty))
+    for kind in np.flatnonzero(counts).tolist():
+        faced, places = (
+            facing(own.sketches, reach.cosines[kind]),
+            (own.rows, kind, slice(counts[kind])),
+        )
+        found = nearest.distances[places], nearest.numbers[places]
+        for block, others in zip(blocks, clumps, strict=True):
+            visited = rivals(own.centres, others.centres, kind) < reach.radii[:, kind, None]
+            _visit(queries, own, faced, block, others, visited.T.copy(), *found)
+        nearest.distances[places], nearest.numbers[places] = found
     return nearest
-
-
-def merge(parts: list[Nearest], counts: tuple[int, int]) -> Nearest:
-    """The nearest among the results of searches in different blocks."""
-    distances, numbers = (np.concatenate(field, axis=2) for field in zip(*parts, strict=True))
-    order = np.argsort(distances, axis=2, kind="stable")[:, :, : max(*counts, 1)]
-    merged = Nearest(*(np.take_along_axis(field, order, 2) for field in (distances, numbers)))
-    for kind, count in enumerate(counts):
-        merged.numbers[:, kind, count:] = -1
-    return merged

@@ -89,3 +89,25 @@ def add_positive(_: Any, total: Any, addend: Any) -> Any:
         return builder.fadd(args[0], positive)
 
     return _VECTOR(_VECTOR, _VECTOR), generate
+
+
+@intrinsic
+def halves(_: Any, first: Any, second: Any) -> Any:
+    """One number in the first half of the lanes, and another in the second."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        lanes = [0] * (LANES // 2) + [LANES] * (LANES // 2)
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
+        return builder.shuffle_vector(*(emit_filled(builder, number) for number in args), mask)
+
+    return _VECTOR(types.float32, types.float32), generate
+
+
+@intrinsic
+def lanes_below(_: Any, vector: Any, limits: Any) -> Any:
+    """A bit for each lane of vector < limits, the first lane lowest."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
+
+    return types.uint32(_VECTOR, _VECTOR), generate
