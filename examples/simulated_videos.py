@@ -34,7 +34,7 @@ def film(path, *places):
     pictures = [scene(*faces) for faces in zip(*places, strict=True)]
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", RATE, options={"crf": "12"})
-        stream.width, stream.height = pictures[0].size
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
         for picture in pictures:
             file.mux(stream.encode(av.VideoFrame.from_image(picture)))
         file.mux(stream.encode())

@@ -80,7 +80,7 @@ def _print_forecast(work: dict[str, Any]) -> None:
     print(f"{work['cells']} cells: {work['done']} done, {to_run} to run in {work['fits']} fits.\n")
     print_table(("stage", "runs", "uses"), [list(stage.values()) for stage in work["stages"]])
     print("\nPredicted:")
-    print(f"  training: {work['core_hours']:.3g} core-hours")
+    print(f"  training: {work['core_hours']:,.2f} core-hours")
     print(f"  peak memory of the largest fit: {format_bytes(work['peak_memory_bytes'])}")
     print(f"  disk for results: {format_bytes(work['results_bytes'])}")
     print(f"  disk for each running fit: up to {format_bytes(work['checkpoint_bytes'])}")
