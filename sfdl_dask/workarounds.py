@@ -89,7 +89,6 @@ def restart_dropped_workers(cluster: Any) -> None:
     Upstream: `SpecCluster._update_worker_status` in distributed/deploy/spec.py (2026.11).
     Remove when that spares a worker whose nanny is restarting it.
     """
-    from distributed import LocalCluster
     from tornado.ioloop import PeriodicCallback
 
     def look() -> None:
@@ -98,10 +97,9 @@ def restart_dropped_workers(cluster: Any) -> None:
         if is_stuck and len(cluster.workers) < len(cluster.plan):
             cluster.scale(len(cluster.plan))
 
-    if isinstance(cluster, LocalCluster) and "sfdl-dropped" not in cluster.periodic_callbacks:
+    if "sfdl-dropped" not in cluster.periodic_callbacks:
         cluster.periodic_callbacks["sfdl-dropped"] = looking = PeriodicCallback(look, 1000)
-        loop: Any = cluster.loop
-        loop.add_callback(looking.start)  # the cluster stops it when it closes
+        cluster.loop.add_callback(looking.start)  # the cluster stops it when it closes
 
 
 def import_jobqueue() -> ModuleType:

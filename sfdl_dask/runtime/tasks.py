@@ -28,7 +28,6 @@ from sfdl_dask.runtime.context import holding
 from sfdl_dask.runtime.supplies import deliver_supplies
 from sfdl_dask.runtime.threads import one_blas_thread
 from sfdl_dask.runtime.user_code import Parcel, carries_user_code
-from sfdl_dask.workarounds import restart_dropped_workers
 
 if TYPE_CHECKING:
     from distributed import Client, Future, Worker
@@ -261,11 +260,12 @@ def as_finished(nodes: list[Node], handle: Callable[[int, Any], None]) -> None:
 
 def _annotated(graph: dict[str, Any], homes: dict[str, float], client: "Client") -> Any:
     """The graph with its tasks' homes, and marked for the plugin that sees it past lost jobs."""
+    from sfdl_dask.runtime.cluster.growth import keep_local_workers
     from sfdl_dask.runtime.cluster.losses import OURS, Losses
 
     if client not in _prepared:
         client.register_plugin(Losses())
-        restart_dropped_workers(client.cluster)
+        keep_local_workers(client)
         _prepared.add(client)
     annotations: dict[str, Any] = {OURS: False}
     threads = client.nthreads() if homes else {}

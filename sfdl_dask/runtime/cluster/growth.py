@@ -8,11 +8,17 @@ from statistics import fmean
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client, Future
+from distributed import Client, Future, LocalCluster
 
 from sfdl_dask.workarounds import adaptive_maximum, restart_dropped_workers
 
 PATIENCE = 300  # seconds without a new worker, where nothing says that more will come
+
+
+def keep_local_workers(client: Client) -> None:
+    """Let no run wait for ever for this machine's workers. Other kinds cost their owner a job."""
+    if isinstance(client.cluster, LocalCluster):
+        restart_dropped_workers(client.cluster)
 
 
 def wait_for_room(client: Client, workers_needed: Callable[[float], float]) -> tuple[int, float]:
@@ -20,7 +26,7 @@ def wait_for_room(client: Client, workers_needed: Callable[[float], float]) -> t
 
     Gives the number of workers that there are or can be, and the memory of each.
     """
-    restart_dropped_workers(client.cluster)
+    keep_local_workers(client)
     demand: list[Future] = []
     asked, seen, last_arrival = 0.0, 0, time.monotonic()
     try:
