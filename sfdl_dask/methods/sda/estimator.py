@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import STILL, Sets
-from sfdl_dask.data.views import thinned
+from sfdl_dask.data.views import evenly, some_frames
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.features.blocks import descriptor_stage
 from sfdl_dask.methods.features.extraction import Features, features_of
@@ -28,8 +28,7 @@ from sfdl_dask.validation import Count, Flag, Number, Positive, Size, Whole
 Weight = Annotated[Number, Field(le=1e6)]
 
 _DESCRIPTOR, _SHRINKAGE = "mirrored-lpq+mirrored-gabor", 7e-4
-# The closed form thins the longest sets until so many frames are left, but none below the second.
-_ENOUGH_FRAMES, _LEAST_OF_A_SET = 6000, 24
+_ENOUGH_FRAMES, _LEAST_OF_A_SET = 6000, 25
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -163,17 +162,19 @@ class SDA(MetricMethod):
             method="sda", params=params | {"shrinkage": _SHRINKAGE}, hand_made=hand_made,
         )  # fmt: skip
 
-    def _studied(self, sets: Sets) -> Sets:
-        """The frames that the maps learn from. Neighbours in a long video say much the same."""
-        if self.solver == "descent":
+    def _sampled(self, sets: Sets) -> Sets:
+        """The frames that the maps learn from. Equal shares keep the videos' weights.
+
+        Neighbours in a long video say much the same, but the descent is less accurate without them.
+        """
+        share = _ENOUGH_FRAMES / sets.sizes.sum()
+        if share >= 1 or self.solver == "descent":
             return sets
-        sizes = np.sort(sets.sizes)
-        kept = np.cumsum(sizes) - sizes  # by the shorter sets, if each set's size were the limit
-        limit = np.max((_ENOUGH_FRAMES - kept) // np.arange(len(sizes), 0, -1))
-        return thinned(sets, max(int(limit), _LEAST_OF_A_SET))
+        counts = np.maximum(np.ceil(share * sets.sizes), _LEAST_OF_A_SET).astype(int)
+        return some_frames(sets, list(map(evenly, sets.sizes, counts)))
 
     def _maps(self, sets: Sets, features: list[Features]) -> Stage:
-        sets, kinds = self._studied(sets), self._kinds(sets)
+        sets, kinds = self._sampled(sets), self._kinds(sets)
         paired = {kind: _count_paired(sets, kind) for kind in (None, *kinds)}
         inputs = []
         for one in features:
@@ -208,7 +209,7 @@ class SDA(MetricMethod):
         return Stage("descent", solvers.by_descent, moments, **params)
 
     def cost(self, sets: Sets) -> Cost:
-        frames, maps = int(self._studied(sets).sizes.sum()), 1 + len(self._kinds(sets))
+        frames, maps = int(self._sampled(sets).sizes.sum()), 1 + len(self._kinds(sets))
         total, joined = np.zeros(3), self._features(sets)
         for features in joined.parts():
             k = min(self.pca_components, features.width, frames)

@@ -264,9 +264,11 @@ def test_accuracy_on_real_photos(workload):
 
 @pytest.mark.parametrize(
     ("lengths", "kept"),
-    [([900, 5000], [900, 5000]), ([900, 9000], [900, 5098]), ([30] * 300, [24] * 300)],
+    [([900, 5000], [900, 5000]), ([20, 40, 1937, 9999], [20, 25, 969, 5000])],
 )
-def test_the_closed_form_learns_from_evenly_spaced_frames_of_long_videos(lengths, kept):
+def test_the_closed_form_learns_from_an_evenly_spaced_share_of_long_videos(
+    monkeypatch, lengths, kept
+):
     rng, count = np.random.default_rng(0), len(lengths)
     stills = list(rng.normal(size=(count, 1, 4)))
     videos = [still + rng.normal(size=(n, 4)) for still, n in zip(stills, lengths, strict=True)]
@@ -274,10 +276,10 @@ def test_the_closed_form_learns_from_evenly_spaced_frames_of_long_videos(lengths
         v[(2 * np.arange(n) + 1) * len(v) // (2 * n)] for v, n in zip(videos, kept, strict=True)
     ]
 
-    def maps(model, videos):
-        scenario = ["still"] * count + ["video"] * count
+    def maps(videos):
+        model, scenario = SDA(shrinkage=0.1), ["still"] * count + ["video"] * count
         return model.fit(stills + videos, [*range(count)] * 2, scenario=scenario).fitted["maps_0_0"]
 
-    closed, paper = SDA(shrinkage=0.1), SDA.paper()
-    np.testing.assert_array_equal(maps(closed, videos), maps(closed, fewer))
-    assert np.array_equal(maps(paper, videos), maps(paper, fewer)) == (lengths == kept)
+    found = maps(videos)
+    monkeypatch.setattr("sfdl_dask.methods.sda.estimator._ENOUGH_FRAMES", 10**6)
+    np.testing.assert_array_equal(found, maps(fewer))
