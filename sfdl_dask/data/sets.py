@@ -143,14 +143,18 @@ class Sets:
         -------
         Sets
         """
-        chosen = np.arange(len(self))[indices]
+        # A slice costs its own length, for callers that take each of very many sets in turn.
+        if isinstance(indices, slice):
+            chosen = np.arange(*indices.indices(len(self)))
+        else:
+            chosen = np.arange(len(self))[indices]
         return replace(
             self,
             names=self.names[chosen],
             subjects=self.subjects[chosen],
             scenarios=self.scenarios[chosen],
             digests=self.digests[chosen],
-            sources=[self.sources[i] for i in chosen],
+            sources=[self.sources[i] for i in chosen.tolist()],
         )
 
     def batches(self, frames: int) -> list["Sets"]:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from sfdl_dask.data.sets import Sets
+from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.methods.metric.nuisance import Nuisance
 from sfdl_dask.methods.metric.templates import Templates, cosines
 from sfdl_dask.methods.metric.trials import Trial
@@ -38,8 +39,8 @@ class Choice(Table):
 
     def mapped(self, templates: Templates, nuisance: Nuisance | None) -> Templates:
         if nuisance and self.shrinkage:
-            return nuisance.whitened(templates, self.shrinkage)
-        return templates
+            templates = nuisance.whitened(templates, self.shrinkage)
+        return templates._replace(sums=unit_rows(templates.sums))
 
     def fused(self, found: Callable[[], Any], own: Callable[[], Any]) -> np.ndarray:
         """A score that has no weight is not computed."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import evenly
-from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.ragged import starts_of
 from sfdl_dask.methods.features.blocks import plan_blocks
 from sfdl_dask.methods.features.extraction import Features
@@ -76,8 +75,9 @@ def cosines(probes: Templates, gallery: Templates, closest: float) -> np.ndarray
     """(probes, gallery): the cosine of the sums, blended with that of the closest two rows.
 
     The sum averages noise away. The closest rows find the one clear frame among poor ones.
+    Both have unit length, as `Choice.mapped` leaves them.
     """
-    scores = unit_rows(probes.sums) @ unit_rows(gallery.sums).T
+    scores = probes.sums @ gallery.sums.T
     if not closest or len(probes.rows) + len(gallery.rows) == sum(scores.shape):
         return scores
     step = max(1, _COSINES_AT_ONCE * len(scores) // (len(probes.rows) * len(gallery.rows)))
@@ -86,5 +86,7 @@ def cosines(probes: Templates, gallery: Templates, closest: float) -> np.ndarray
         # `reduceat` down the rows would take twice as long as the product.
         each = np.split(some.rows @ gallery.rows.T, some.starts[1:-1])
         nearest = np.array([rows.max(axis=0) for rows in each])
-        own += closest * (np.maximum.reduceat(nearest, gallery.starts[:-1], axis=1) - own)
+        if len(gallery.rows) > len(gallery.sums):
+            nearest = np.maximum.reduceat(nearest, gallery.starts[:-1], axis=1)
+        own += closest * (nearest - own)
     return scores
