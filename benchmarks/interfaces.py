@@ -1,10 +1,11 @@
 """Every command and every estimator, through Python and the command line, on simulated clips.
 
-    python benchmarks/interfaces.py [start] [commands] [estimators] [dask] [--subjects N]
+    python benchmarks/interfaces.py [start] [commands] [footage] [estimators] [dask] [--subjects N]
 
 Python times are of a call in a process that has made it before. A command's floor is that call
 plus a process that only imports the libraries. The peer is scikit-learn's PCA and LDA on the same
-frames' pixels, a far simpler model, or for ingest a loop over Pillow.
+frames' pixels, a far simpler model, or for ingest a loop over Pillow. `footage` runs the face
+networks on whole scenes; scan.py and networks.py have its peers. Each part takes minutes.
 """
 
 import argparse
@@ -20,22 +21,26 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import scan
 from common import CORES, show, timed
 from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
+from sources import Simulator
 
 import sfdl_dask as api
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.store.contents import open_store
 from sfdl_dask.data.store.inspection import describe_store
+from sfdl_dask.decisions.calibration import set_thresholds
 from sfdl_dask.methods.registry import METHODS, build
 from sfdl_dask.runtime.tasks import inline
 
 SIZES = ("tiny", "large")
 STORING, LEARNING = "zarr, dask", "zarr, dask, numba, sklearn.base"
 EVALUATING = f"{LEARNING}, xarray, dask.array"
+SCANNING = "zarr, dask, numba, av, cv2, onnxruntime"
 SWEEP = '[[method]]\nname = "sfdl"\ngrid = { n_atoms = [6, 12] }\n'
 _numbers = count()
 
@@ -47,6 +52,12 @@ def fresh():
 def emptied(path):
     shutil.rmtree(path, ignore_errors=True)
     return path
+
+
+def uncached(function):
+    for folder in Path().glob("*.descriptors"):
+        shutil.rmtree(folder)
+    return function()
 
 
 def python(*args, **variables):
@@ -96,6 +107,7 @@ def prepare(seed, subjects, length):
         shutil.copytree(f"{size}.tree/person000/0", f"{size}.clip")
         print(f"{size}: {people} people, {len(sets)} clips, {sets.sizes.sum():,} frames of 44x36")
     Path("sweep.toml").write_text(SWEEP)
+    Path("halving.toml").write_text(f'select = "inner"\nsearch = "halving"\n{SWEEP}')
 
 
 def pixels(sets):
@@ -134,12 +146,18 @@ def calls(size):
     def enroll(trained, sets):
         trained.enroll(sets, ["new"]).save(fresh())
 
+    def train_with_rate():
+        trained = api.SFDL().fit(size)
+        set_thresholds(trained, as_sets(size), far=0.2, pair_far=0.2)
+        trained.save(fresh())
+
     return [
         (f"ingest {tree} NEW", lambda: api.ingest(tree, fresh()), STORING,
          lambda: peer_ingest(tree)),
         (f"info {size}", lambda: describe_store(open_store(size)), "zarr", None),
         (f"train {size} NEW", lambda: api.SFDL().fit(size).save(emptied(model)), LEARNING,
          lambda: peer_train(size)),
+        (f"train {size} NEW --far 0.2", train_with_rate, LEARNING, None),
         (f"identify {model} {clip}", lambda: on_clips(api.identify, clip), LEARNING, None),
         (f"identify {model} {size}", lambda: api.identify(api.load_model(model), size), LEARNING,
          lambda: peer.predict(pixels(size)[0])),
@@ -149,26 +167,74 @@ def calls(size):
          LEARNING, None),
         (f"sweep sweep.toml NEW --store {size}",
          lambda: api.sweep("sweep.toml", emptied(results), stores=[size]), EVALUATING, None),
+        (f"sweep halving.toml NEW --store {size}",
+         lambda: api.sweep("halving.toml", fresh(), stores=[size]), EVALUATING, None),
         (f"report {results} NEW.html", lambda: api.write_report(results, f"{fresh()}.html"),
          "xarray, matplotlib.figure", None),
+        (f"report {results} NEW.html --faces --atoms {model}",
+         lambda: api.write_report(results, f"{fresh()}.html", faces=True, atoms=model),
+         f"{LEARNING}, xarray, matplotlib.figure", None),
     ]  # fmt: skip
 
 
-def commands():
+def footage_calls(size):
+    """As `calls`, on photos of 640×480 and a video in which people come and go."""
+    people, frames, length, kind = (4, 2, 2, "480p") if size == "tiny" else (23, 9, 17, "720p")
+    names = ("photos", "mp4", "faces", "new", "sfdl")
+    photos, video, store, new, trained = (f"{size}.{end}" for end in names)
+    Simulator().webcam(Path(photos), people, frames)
+    cast, shape = scan.takes(Simulator().webcam(Path("cast")), "take02"), scan.SIZES[kind]
+    shown = scan.script(list(cast), shape[3] * shape[4], length * scan.RATE)
+    scan.film(Path(video), cast, shown, shape)
+    photo = f"{photos}/p0/take01/1.jpg"
+    print(f"| {size}: {2 * people * frames} photos of {people} people; {length} s of {kind} |")
+
+    def on_files(call, paths, read=api.read_footage):
+        model = api.load_model(new)
+        return call(model, read(paths, model.recipe_))
+
+    def train():
+        api.SFDL().fit(store).save(emptied(trained))
+
+    return [
+        (f"ingest {photos} NEW --detect --network sface",
+         lambda: api.ingest(photos, emptied(store), detect=True, network="sface"), SCANNING, None),
+        (f"train {store} NEW", train, LEARNING, None),
+        (f"enroll NEW {photos} --new", lambda: api.enroll_new(photos).save(emptied(new)),
+         f"{SCANNING}, sklearn.base", None),
+        (f"identify {new} {photo}", lambda: on_files(api.identify, photo), SCANNING, None),
+        (f"identify {new} {video}", lambda: on_files(api.identify, video), SCANNING, None),
+        (f"verify {new} {photo} {photo}",
+         lambda: on_files(partial(api.verify, pairs=[[0, 1]]), [photo, photo], api.read_probes),
+         SCANNING, None),
+        *((f"scan {model} {video}", lambda m=model: api.scan(api.load_model(m), video), SCANNING,
+           None) for model in (new, trained)),
+    ]  # fmt: skip
+
+
+def compare(calls_of):
     header("Command", "Python s", "Peer s", "Command s", "Floor s", "Command / floor")
     for size in SIZES:
-        for line, call, modules, peer in calls(size):
+        for line, call, modules, peer in calls_of(size):
             if size == "tiny":
                 call()
-            own, whole = seconds(call), command(line)
+            own, whole = (uncached(way) for way in (partial(seconds, call), partial(command, line)))
             floor = own + imports(modules)
             row(f"`{line}`", own, seconds(peer) if peer else "", whole, floor, whole / floor)
+
+
+def footage():
+    compare(footage_calls)
+
+
+def commands():
+    compare(calls)
     others = {"demo": f"{EVALUATING}, distributed", "certificates NEW": "cryptography.x509"}
     for line, modules in others.items():
         row(f"`{line}`", "", "", command(line), imports(modules), "")
 
 
-def estimators():
+def estimators(only=()):
     """`sfdl evaluate`: one fit, and the test of as many clips."""
     header("Estimator", *(f"{size}: {way} s" for size in SIZES for way in ("Python", "command")))
     floors = [seconds(partial(peer_evaluate, size)) for size in SIZES]
@@ -176,16 +242,16 @@ def estimators():
     for ending in ("", ".stills"):
         api.simulate(f"long{ending}", subjects=4, clips=2, frames=40, splits=1, stills=bool(ending))
     for name, preset in [("sfdl", "paper"), ("sda", "paper"), *((name, None) for name in METHODS)]:
+        if only and name not in only:
+            continue
         estimator, figures = build(name, preset), []
         ending = "" if hasattr(estimator, "decision_function") else ".stills"
         options = f"--method {name}" + (f" --preset {preset}" if preset else "")
         for warm_up in ("tiny", "long"):  # each reaches kernels that the other does not
             api.evaluate(estimator, warm_up + ending)
         for store in (size + ending for size in SIZES):
-            figures.append(seconds(partial(api.evaluate, estimator, store)))
-            emptied(f"{store}.descriptors")
-            figures.append(command(f"evaluate {store} {options}"))
-            emptied(f"{store}.descriptors")
+            figures.append(uncached(partial(seconds, partial(api.evaluate, estimator, store))))
+            figures.append(uncached(partial(command, f"evaluate {store} {options}")))
         row(f"{name} {preset or ''}".strip(), *figures)
 
 
@@ -239,13 +305,15 @@ def start():
 
 
 def main():
-    parts = {part.__name__: part for part in (start, commands, estimators, dask)}
+    parts = {part.__name__: part for part in (start, commands, footage, estimators, dask)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=271)
     parser.add_argument("--subjects", type=int, default=103, help="people in the large input")
     parser.add_argument("--frames", type=int, default=123, help="mean length of its clips")
+    parser.add_argument("--methods", nargs="+", default=(), help="the only estimators to time")
     args = parser.parse_args()
+    parts["estimators"] = partial(estimators, args.methods)
     chosen = [parts[name] for name in args.parts or parts]
     os.environ.pop("SFDL_CACHE", None)  # every run starts with no cached descriptors
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

@@ -3,17 +3,21 @@
     python benchmarks/large_gallery.py [--gallery 20000] [--probes 10000]
 
 The embeddings are simulated, 128 values each. Times are CPU seconds, from sets that are in memory.
+The command also starts Python, reads two stores and prints its table.
 """
 
 import argparse
 import resource
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 from common import CORES, show
+from people import python
 from threadpoolctl import threadpool_limits
 
-from sfdl_dask import SFDL, as_sets, calibrate_open_set, identify
+from sfdl_dask import SFDL, as_sets, calibrate_open_set, identify, ingest
 
 
 def cpu_seconds(function):
@@ -43,6 +47,20 @@ def exact_search(probes, gallery, top):
     return index.search(probes, top)[1]
 
 
+def command(model, known, asked):
+    with tempfile.TemporaryDirectory() as place:
+        model.save(Path(place, "model"))
+        for name, sets in (("gallery", known), ("probes", asked)):
+            arrays = {"set_size": np.ones(len(sets), int), "subject": np.arange(len(sets))}
+            np.savez(Path(place, "sets.npz"), frames=sets[:, 0], **arrays)
+            ingest(Path(place, "sets.npz"), Path(place, name))
+        line = ["-m", "sfdl_dask", "identify", "model", "probes", "--gallery", "gallery"]
+        _, seconds, usage = python(Path(__file__).parents[1].resolve(), place, *line)
+    # On Linux, a child's peak memory starts at its parent's.
+    cpu, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    print(f"sfdl identify: {cpu:.2f} s, {seconds:.2f} s on the clock, at most {peak:.2f} GB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gallery", type=int, default=20_000)
@@ -69,6 +87,7 @@ def main():
         print(f"identify, {name}: {seconds:.2f} s, {right:.2%} right")
         show(f"identify, {name}, over the product", seconds / floor)
     show("peak GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+    command(model, known, asked)
     for top in (1, 10):
         seconds, nearest = cpu_seconds(lambda k=top: exact_search(asked[:, 0], known[:, 0], k))
         right = np.mean(nearest[:, 0] == np.arange(len(nearest)))

@@ -131,9 +131,9 @@ class Simulator:
                 rows.append(f"{fold + 1}, {i + 1}, {one}, {other}, {int(i < 250)}\n")
         return "".join(rows)
 
-    def webcam(self, folder):
-        """Six people's two takes of 20 whole frames, which the detector takes for faces."""
-        for number, clip in enumerate(self.clips(6, 2, 20, 280)):
+    def webcam(self, folder, people=6, frames=20):
+        """Each person's two takes of whole frames, which the detector takes for faces."""
+        for number, clip in enumerate(self.clips(people, 2, frames, 280)):
             take = folder / f"p{number // 2}" / f"take0{number % 2 + 1}"
             take.mkdir(parents=True, exist_ok=True)
             scenes = np.pad(clip, ((0, 0), (100, 100), (180, 180)), constant_values=51)
