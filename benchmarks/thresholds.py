@@ -1,6 +1,7 @@
 """The false accept rate obtained, and the detection rate, for a rate of 5% that is asked for.
 
     python benchmarks/thresholds.py [sfdl sda sfdl-sface sda-sface] [--data lfw|pie] [--draws N]
+    python benchmarks/thresholds.py --shared
 
 Each draw trains on 40 people in sets of 4 pictures. A cell shows the share of strangers who were
 accepted and, after the slash, the share of known people who were accepted under the right name.
@@ -8,18 +9,25 @@ accepted and, after the slash, the share of known people who were accepted under
 LFW's albums hold 20 photos at most, so its sets of 64 are 8 photos, each 8 times over. PIE's are 64
 different frames. On LFW, probes and training people are the odd-numbered ones, since the thresholds
 were designed on the even-numbered ones, which `--design` takes instead.
+
+With `--shared`, both sides have a simulated change that training lacked, or come from another data
+set. A third figure is then the share of known people who got no decision.
 """
 
 import argparse
+import io
 from collections import defaultdict
 from copy import copy
 from functools import partial
 
 import numpy as np
+from PIL import Image, ImageFilter
+from scipy import ndimage
 from sources import Public
 
 from sfdl_dask import SDA, SFDL, as_sets, identify, verify
 from sfdl_dask.decisions.calibration import set_thresholds
+from sfdl_dask.kernels.images import resize
 from sfdl_dask.methods.features.memo import Memo, remembering
 
 METHODS = {
@@ -32,6 +40,75 @@ LENGTHS = (1, 4, 16, 64)
 SIDES = [(1, 1), (4, 1), (16, 1), (64, 1), (4, 4), (1, 16), (16, 4), (16, 16), (64, 64)]
 GALLERIES = (1, 10, 40, 200, 1000)
 PROBES = 60  # people of each kind, known and strange
+
+SHARED_USES = [(None, 1), (None, 4), (5, 4), (20, 1), (20, 4)]  # a gallery's size, and both lengths
+
+
+def moved(frame, zoom=1, degrees=0, shift=(0, 0)):
+    sine, cosine = np.sin(np.radians(degrees)), np.cos(np.radians(degrees))
+    matrix, centre = np.array([[cosine, -sine], [sine, cosine]]) / zoom, np.full(2, 31.5)
+    return ndimage.affine_transform(frame, matrix, centre - matrix @ centre + shift, mode="reflect")
+
+
+def jpeg(frame, quality):
+    Image.fromarray(frame.astype(np.uint8)).save(file := io.BytesIO(), "jpeg", quality=quality)
+    return np.array(Image.open(file))
+
+
+def denoised(frame):
+    return np.array(Image.fromarray(frame.astype(np.uint8)).filter(ImageFilter.MedianFilter(3)))
+
+
+DOWN, ACROSS = np.indices((64, 64)) / 31.5 - 1
+# Each changes a frame of 64×64. Only those before "stretch" were looked at in the design.
+CHANGES = {
+    "none": lambda frame: frame,
+    "zoom 1.1": partial(moved, zoom=1.1),
+    "zoom 1.25": partial(moved, zoom=1.25),
+    "blur 0.7": partial(ndimage.gaussian_filter, sigma=0.7),
+    "blur 1.2": partial(ndimage.gaussian_filter, sigma=1.2),
+    "shift": partial(moved, shift=(3, 2)),
+    "noise": lambda frame: np.random.default_rng(int(frame.sum())).normal(frame, 5),
+    "side light": lambda frame: frame * (0.9 + 0.3 * ACROSS),
+    "rotation": partial(moved, degrees=10),
+    "JPEG 15": partial(jpeg, quality=15),
+    "half resolution": lambda frame: resize(resize(frame[None], (32, 32)), (64, 64))[0],
+    "motion blur": partial(ndimage.uniform_filter1d, size=5, axis=1),
+    "denoising": denoised,
+    "16 levels": lambda frame: frame // 16 * 16 + 8,
+    "interlacing": lambda frame: np.where(np.arange(64)[:, None] % 2, np.roll(frame, 2, 1), frame),
+    "vignette": lambda frame: frame * (1 - 0.3 * (DOWN**2 + ACROSS**2)),
+    "dark glasses": lambda frame: (
+        frame * np.where(np.hypot(DOWN + 0.45, abs(ACROSS) - 0.42) < 0.25, 0.4, 1)
+    ),
+    "sharpening": lambda frame: 2.2 * frame - 1.2 * ndimage.gaussian_filter(frame, 1),
+    "wide lens": lambda frame: ndimage.map_coordinates(
+        frame,
+        31.5 + 31.5 * np.array([DOWN, ACROSS]) * (0.85 + 0.15 * (DOWN**2 + ACROSS**2)),
+        mode="reflect",
+    ),
+    "overexposure": lambda frame: 1.7 * frame,
+    "darkness": lambda frame: np.random.default_rng(int(frame.sum())).poisson(2 * frame) / 4,
+    "dead pixels": lambda frame: np.where(
+        np.random.default_rng(0).random((64, 64)) < 0.01, 255, frame
+    ),
+    "caption": lambda frame: np.where(
+        (DOWN > 0.7) & (np.sin(25 * ACROSS + 9 * DOWN) > 0.3), 230, frame
+    ),
+    "fence": lambda frame: np.where(np.arange(64) % 21 == 5, 60, frame),
+    "reflection": lambda frame: 0.75 * frame + 50 * (np.sin(4 * DOWN + 3 * ACROSS) > 0),
+    "double image": lambda frame: 0.6 * frame + 0.4 * np.roll(frame, (2, 3), (0, 1)),
+    "stretch": lambda frame: resize(frame[None, :, 5:-5], (64, 64))[0],
+    "blocks": lambda frame: frame[::2, ::2].repeat(2, axis=0).repeat(2, axis=1),
+    "light from below": lambda frame: frame * (0.85 + 0.45 * DOWN),
+    "flare": lambda frame: frame + 110 * np.exp(-3 * ((DOWN + 0.6) ** 2 + (ACROSS - 0.5) ** 2)),
+    "black border": lambda frame: np.pad(resize(frame[None], (56, 56))[0], 4),
+    "ripples": lambda frame: ndimage.map_coordinates(
+        frame, 31.5 * np.array([DOWN + 1, ACROSS + 1 + 0.04 * np.sin(9 * DOWN)]), mode="reflect"
+    ),
+    "equalising": lambda frame: np.searchsorted(np.sort(frame, None), frame) / 16,
+    "cap": lambda frame: np.where(DOWN + 0.25 * ACROSS**2 < -0.65, 0.15 * frame + 20, frame),
+}
 
 
 class Albums:
@@ -101,6 +178,42 @@ def test_pairs(table, model, albums, strangers):
         table["verify", (probe, enrolled)] += np.sum(parts, axis=1)
 
 
+def changed_albums(albums, rng):
+    """Albums of 8 frames under each change, and then as other cameras saw other people."""
+    for name, change in CHANGES.items():
+        frames = [[change(frame.astype(np.float32)) for frame in album[:8]] for album in albums]
+        yield name, np.rint(frames).clip(0, 255).astype(np.uint8)
+    for name in ("pie", "chokepoint"):
+        sets, labels = Public().sets(name)
+        own = [
+            np.concatenate([sets[i] for i in np.flatnonzero(labels == one)])
+            for one in np.unique(labels)
+        ]
+        yield name, np.array([rng.permutation(frames)[:8] for frames in own])
+
+
+def test_shared(table, model, albums, rng):
+    for name, changed in changed_albums(albums, rng):
+        people = np.arange(len(changed))
+        for size, length in SHARED_USES:
+            first, last = (
+                as_sets(list(part), people) for part in (changed[:, :length], changed[:, -length:])
+            )
+            if size is None and model.calibration_.verification:
+                pairs = np.argwhere(np.ones((len(people), len(people))))
+                accepted = verify(model, [*first, *last], np.add(pairs, [0, len(people)])).accepted
+                same, undecided = pairs[:, 0] == pairs[:, 1], np.ma.getmaskarray(accepted)
+                accepted = np.ma.filled(accepted, False)
+                parts = (accepted & ~same, ~same, accepted & same, same, undecided & same)
+                table[name, f"verify, {length}"] += np.sum(parts, axis=1)
+            elif size and 1.5 * size < len(people):
+                counts = table[name, f"gallery of {size}, {length}"]
+                for known in people[: len(people) // size * size].reshape(-1, size)[:4]:
+                    found = identify(model, last, gallery=first[known])
+                    tally(counts, found, people, known)
+                    counts[4] -= sum(found[i].accepted is None for i in np.setdiff1d(people, known))
+
+
 def one_draw(table, name, pictures, seed, options):
     rng = np.random.default_rng([seed, options.design])
     albums, everyone = Albums(pictures), rng.permutation(len(pictures))
@@ -112,6 +225,11 @@ def one_draw(table, name, pictures, seed, options):
     sets = as_sets(arrays, np.repeat(train, 2), kinds)
     model, names = METHODS[name]().fit(sets), name.startswith("sfdl")
     set_thresholds(model, sets, far=options.far, pair_far=options.far if names else None, seed=seed)
+    if options.shared:
+        test_shared(
+            table, model, [albums.albums[i] for i in albums.having(strangers, 8)[:PROBES]], rng
+        )
+        return
     test_galleries(table, model, albums, strangers, others, rng)
     if names:
         test_pairs(table, model, albums, strangers)
@@ -142,6 +260,15 @@ def show(table):
     print(f"\nNo decision for {total[4] / (total[1] + total[3]):.1%} of the probes.")
 
 
+def show_shared(table):
+    names, uses = (dict.fromkeys(key[i] for key in table) for i in (0, 1))
+    print("\n| Both sides have | " + " | ".join(uses) + " |\n|---|" + "---:|" * len(uses))
+    for name in names:
+        row = [table[name, use] for use in uses]
+        cells = (f"{cell(*rates(c))} / {100 * c[4] / c[3]:.0f}" if c[3] else "" for c in row)
+        print(f"| {name} | " + " | ".join(cells) + " |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=["sfdl"])
@@ -150,7 +277,10 @@ def main():
     parser.add_argument("--people", type=int, default=40)
     parser.add_argument("--far", type=float, default=0.05)
     parser.add_argument("--design", action="store_true")
+    parser.add_argument("--shared", action="store_true")
     options = parser.parse_args()
+    if options.shared and options.data != "lfw":
+        parser.error("--shared trains on LFW.")
     if options.data == "lfw":
         pictures = Public().people()
     else:
@@ -161,7 +291,7 @@ def main():
             with remembering(Memo()):
                 one_draw(table, name, pictures, seed, options)
         print(f"\n{name} on {options.data}, {options.draws} draw(s)")
-        show(table)
+        (show_shared if options.shared else show)(table)
 
 
 if __name__ == "__main__":

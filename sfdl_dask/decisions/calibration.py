@@ -13,6 +13,7 @@ from sfdl_dask.data.views import evenly
 from sfdl_dask.decisions import strangers
 from sfdl_dask.decisions.footage import appraise, survey
 from sfdl_dask.decisions.scores import stock_threshold
+from sfdl_dask.decisions.second_opinion import learn_second_opinion
 from sfdl_dask.decisions.strangers import Scores, Views
 from sfdl_dask.decisions.thresholds import check_rate, fit_grid
 from sfdl_dask.decisions.verify import check_scores_pairs
@@ -111,6 +112,9 @@ def _measure(
     level = np.concatenate(levels)
     usual = np.exp(np.bincount(level, np.log(np.concatenate(distinct))) / np.bincount(level))
 
+    compares_pictures = (matched or paired) and footage.conditions is not None
+    opinion = learn_second_opinion(everyone) if compares_pictures else None
+
     def grid(found: list[Scores], rate: float) -> Grid | None:
         if not found:
             return None
@@ -122,7 +126,7 @@ def _measure(
         return Thresholds(
             far=rate, strangers=len(seen), subjects=float(np.mean(known)), footage=footage,
             floor=stock_threshold(model) if few else None, lasting=by_network,
-            **grids,
+            second_opinion=opinion, **grids,
         )  # fmt: skip
 
     changed: dict[str, Any] = {}

@@ -20,7 +20,7 @@ _MOST_SETS, _MOST_FRAMES, _FRAMES_FOR_A_TASK = 400, 3000, 4096
 _STEP = 0.05  # conditions are kept on a lattice, so that they are nobody's own
 _LEAST_REACH, _MOST_AGREEMENT, _FEW_PEOPLE = 0.3, 0.17, 10
 _FRAMES_SEARCHED = 4  # of a set, for a face
-_ADVICE = "Calibrate on footage like it, or use a face network."
+ADVICE = "Calibrate on footage like it, or use a face network."
 
 
 class _Looks(NamedTuple):
@@ -30,14 +30,18 @@ class _Looks(NamedTuple):
     conditions: np.ndarray | None
 
 
+def levels_of(frames: np.ndarray, side: int) -> np.ndarray:
+    """Square frames, on the scale of bytes whatever their type."""
+    levels = resize(frames.astype(np.float32), (side, side))
+    levels = levels - min(levels.min(), 0)
+    return np.asarray(255 * levels if frames.dtype != np.uint8 and levels.max() <= 1 else levels)
+
+
 def _looks(frames: np.ndarray) -> _Looks:
     """Which way edges run in each region; and the logarithms of light, contrast and sharpness."""
     if frames.ndim == 2:
         return _Looks(unit_rows(frames.astype(np.float64)), None)
-    levels = resize(frames.astype(np.float32), (_SIDE, _SIDE))
-    levels = levels - min(levels.min(), 0)
-    if frames.dtype != np.uint8 and levels.max() <= 1:
-        levels = 255 * levels
+    levels = levels_of(frames, _SIDE)
     contrast = levels.std(axis=(1, 2)) + 1
     conditions = [levels.mean(axis=(1, 2)) + 1, contrast]
     for side in (_SIDE, _SIDE // 2, _SIDE // 4):
@@ -121,7 +125,7 @@ def _doubt(looks: _Looks, footage: Footage) -> str | None:
     if np.median(looks.outlines @ footage.outline) < footage.least:
         return "It does not look like the faces that set the threshold."
     if np.median(cdist(looks.conditions, footage.conditions).min(axis=1)) > footage.reach:
-        return f"Its light or sharpness is unlike all that set the threshold. {_ADVICE}"
+        return f"Its light or sharpness is unlike all that set the threshold. {ADVICE}"
     return None
 
 

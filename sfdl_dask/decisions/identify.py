@@ -9,10 +9,11 @@ import numpy as np
 from sfdl_dask.data.ingest.probes import Probe
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.sets import Sets, join
-from sfdl_dask.data.views import evenly
+from sfdl_dask.data.views import evenly, thinned
 from sfdl_dask.decisions import thresholds
 from sfdl_dask.decisions.footage import appraise, doubt_faceless
 from sfdl_dask.decisions.scores import Subjects, stock_threshold
+from sfdl_dask.decisions.second_opinion import doubt_matches, impressions_of
 from sfdl_dask.decisions.thresholds import RIVALS
 from sfdl_dask.methods.calibration import SteppedThresholds, Thresholds
 from sfdl_dask.validation import Count, checked
@@ -92,13 +93,21 @@ class Identifying:
             self.doubts = np.array(
                 [None if None in doubts[sets] else doubts[sets[0]] for sets in own]
             )
+            if opinion := self.known.second_opinion:
+                self.impressions = impressions_of(opinion, gallery)
 
     def _standing(self, gallery: Sets, far: float) -> float:
-        """Each of the gallery's people is a stranger to the others, in its own footage."""
+        """Each of the gallery's people is a stranger to the others, in its own footage.
+
+        Single frames stand out by chance further than sets do, so the higher standing counts.
+        """
         people = evenly(len(self.subjects.names), _MOST_STAND_INS)
-        positions, scores = self.subjects.nearest(gallery[self.subjects.starts[people]], RIVALS + 2)
-        others = np.argsort(positions == people[:, None], axis=1, kind="stable")[:, :-1]
-        return thresholds.standing_at(far, np.take_along_axis(scores, others, 1))
+        whole, found = gallery[self.subjects.starts[people]], []
+        for stand_ins in (whole, thinned(whole, 1)) if whole.sizes.max() > 1 else (whole,):
+            positions, scores = self.subjects.nearest(stand_ins, RIVALS + 2)
+            others = np.argsort(positions == people[:, None], axis=1, kind="stable")[:, :-1]
+            found.append(thresholds.standing_at(far, np.take_along_axis(scores, others, 1)))
+        return max(found)
 
     def __call__(self, probes: Any, top: int = 1) -> list[Identity]:
         if isinstance(probes, list) and probes and isinstance(probes[0], Probe):
@@ -154,6 +163,10 @@ class Identifying:
             limits = thresholds.look_up(known.matched, len(gallery), lengths, self.lengths[nearest])
             for i, doubt in enumerate(self.doubts[nearest]):
                 reasons[i] = reasons[i] or (doubt and f"About its nearest in the gallery: {doubt}")
+            matches = np.flatnonzero((scores[:, 0] > limits) & ~reasons.astype(bool))
+            if known.second_opinion and len(matches):
+                theirs = self.subjects.names[nearest[matches], None] == gallery.subjects
+                reasons[matches] = doubt_matches(known, probes[matches], self.impressions, theirs)
         if limits is None:
             return np.zeros(count), np.full(count, NO_THRESHOLD, object)
         if isinstance(known, Thresholds) and known.floor is not None:

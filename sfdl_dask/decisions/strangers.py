@@ -21,17 +21,19 @@ _MOST_MATCHED, _MOST_PAIRS = 120, 30_000  # people of a part; pairs of sets, whe
 
 
 def held_out(model: Any, sets: Sets, seed: int) -> Iterator[tuple[Any, Sets]]:
-    """Copies that are trained without a part of the people, each with that part's sets.
-
-    Few people are dealt several times, so that more pairs of them meet.
-    """
-    people, person = np.unique(sets.subjects, return_inverse=True)
-    n_parts, rng = min(_MOST_PARTS, max(2, len(people) // 4)), np.random.default_rng(seed)
+    """Copies that are trained without a part of the people, each with that part's sets."""
     unfitted = model.settled() if isinstance(model, MetricMethod) else model
+    for part in dealt(sets.subjects, seed):
+        yield clone(unfitted).fit(sets.take(~part)), sets.take(part)
+
+
+def dealt(subjects: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    """A mask for each part of the people. Few are dealt several times, so that more pairs meet."""
+    people, person = np.unique(subjects, return_inverse=True)
+    n_parts, rng = min(_MOST_PARTS, max(2, len(people) // 4)), np.random.default_rng(seed)
     for _ in range(_MOST_FITS // n_parts):
         part_of = rng.permutation(len(people))[person] % n_parts
-        for part in range(n_parts):
-            yield clone(unfitted).fit(sets.take(part_of != part)), sets.take(part_of == part)
+        yield from (part_of == part for part in range(n_parts))
 
 
 def lengths_for(sets: Sets) -> list[int]:

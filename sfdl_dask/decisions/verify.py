@@ -9,6 +9,7 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.decisions.footage import appraise, doubt_faceless
 from sfdl_dask.decisions.pair_lists import sild_scores
 from sfdl_dask.decisions.scores import stock_threshold
+from sfdl_dask.decisions.second_opinion import doubt_pairs
 from sfdl_dask.decisions.thresholds import look_up
 from sfdl_dask.errors import InputError
 from sfdl_dask.methods.calibration import Thresholds
@@ -88,6 +89,10 @@ def verify(model: Any, sets: Any, pairs: Any) -> Verdicts:
     else:
         scores = np.asarray(model.score_pairs(sets, pairs), np.float64)
     limits, reasons = _thresholds(model, sets, pairs)
+    if isinstance(known := model.calibration_.verification, Thresholds):
+        matches = np.flatnonzero((scores > limits) & ~np.array(reasons, bool))
+        for i, doubt in zip(matches, doubt_pairs(known, sets, pairs[matches]), strict=True):
+            reasons[i] = doubt
     undecided, accepted = np.array([reason is not None for reason in reasons]), None
     if limits is not None:
         accepted = (scores > limits) & ~undecided

@@ -27,6 +27,23 @@ class Footage(Table):
     least: float = 0
 
 
+class SecondOpinion(Table):
+    """A comparison of textures that knows the ways in which distortions move them.
+
+    A texture is whitened by regions, centred, and shrunk along the `varying` directions. `usual`
+    holds the means and spreads of strangers' agreements: of faces, and along `distortions`.
+    The second counts against the first with this `weight`.
+    """
+
+    region_mean: np.ndarray
+    region_whitening: np.ndarray
+    centre: np.ndarray
+    varying: np.ndarray
+    distortions: np.ndarray
+    usual: np.ndarray = np.array([[0.0, 0.0], [1.0, 1.0]])
+    weight: float = 1
+
+
 class Grid(Table):
     """`thresholds[k, i, j]` holds for the rate far / 2**k, between sets of `lengths` i and j."""
 
@@ -39,6 +56,7 @@ class Thresholds(Table):
 
     They were measured on so many `strangers`: `named` against models that knew `subjects` people,
     and `matched` against each other. None is below `floor`. `lasting` ones outlive enrolment.
+    Without a network, a match between two sets of pictures needs the `second_opinion` too.
     """
 
     far: float
@@ -47,6 +65,7 @@ class Thresholds(Table):
     footage: Footage
     named: Grid | None = None
     matched: Grid | None = None
+    second_opinion: SecondOpinion | None = None
     floor: float | None = None
     lasting: bool = False
 
