@@ -46,7 +46,8 @@ class Identity:
     reason : str or None
         Why there is no decision.
     frames_used, frames_read : int
-        The frames that showed this person, and all that were looked at.
+        The frames of this person that were scored, and all that were looked at. Each of `others`
+        is scored by its best 8 at most, however long it was seen.
     others : tuple of Identity
         The other people whom `read_footage` saw in the probe, most prominent first.
     """

@@ -1,6 +1,7 @@
 """Decisions about real scenes, and about pictures that calibration cannot speak for."""
 
 import json
+import re
 import shutil
 from itertools import combinations
 
@@ -114,7 +115,7 @@ def test_one_photo_makes_a_model_that_grows(shared, networks, tmp_path, sfdl):
     seen = {row["subject"]: row["accepted"] for row in (pair, *pair["others"])}
     assert seen == {"Ann": True, "Bo": True} and Image.open(tmp_path / "sheet.png").height > 100
     ran = sfdl("identify", model, wall, both)
-    assert ran.status == 0 and "no face" in ran.out and "also seen" in ran.out
+    assert ran.status == 0 and "no face" in ran.out and re.search("also seen.*best 1", ran.out)
     assert sfdl("identify", model, wall).status == 2
 
 

@@ -76,7 +76,7 @@ def _record(one: "Identity") -> dict[str, Any]:
 
 
 def _lines(one: "Identity", also: str = "") -> list[tuple[Any, ...]]:
-    frames = f"{one.frames_used} of {one.frames_read}"
+    frames = f"best {one.frames_used}" if also else f"{one.frames_used} of {one.frames_read}"
     lines = [
         (
             also or one.probe,
