@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
 
 from sfdl_dask.data.networks.alignment import shows_a_face
 from sfdl_dask.data.sets import Sets
@@ -60,6 +59,16 @@ def _pooled(images: np.ndarray, side: int) -> np.ndarray:
     return images.reshape(-1, side, _SIDE // side, side, _SIDE // side).mean(axis=(2, 4))
 
 
+def _distances(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    from scipy.spatial.distance import cdist  # slow to import, and most scans never come here
+
+    return np.asarray(cdist(some, others))
+
+
+def _between(rows: np.ndarray) -> np.ndarray:
+    return _distances(rows, rows)[np.triu_indices(len(rows), 1)]
+
+
 def _looks_of(sets: Sets) -> list[_Looks]:
     return list(map(_looks, sets.read()))
 
@@ -70,8 +79,8 @@ def survey(sets: Sets, *, sees_the_room: bool) -> Footage:
     sets = thinned(sets, min(LONGEST, _MOST_FRAMES // len(sets)))
     (looks,) = compute([task("footage", _looks_of, sets)])
     outlines = np.concatenate([one.outlines for one in looks])
-    within = np.concatenate([pdist(one.outlines) for one in looks])
-    spacing = float(np.median(within if len(within) else pdist(outlines))) / 2
+    within = np.concatenate([_between(one.outlines) for one in looks])
+    spacing = float(np.median(within if len(within) else _between(outlines))) / 2
     if not sees_the_room or looks[0].conditions is None:
         return Footage(spacing=spacing)
 
@@ -79,7 +88,7 @@ def survey(sets: Sets, *, sees_the_room: bool) -> Footage:
     owners, people = np.repeat(sets.subjects, sets.sizes), len(np.unique(sets.subjects))
     usual = np.concatenate([_usual(one.conditions) for one in looks])
     others = owners[:, None] != owners[usual]
-    apart = np.where(others, cdist(conditions, conditions[usual]), np.inf).min(axis=1)
+    apart = np.where(others, _distances(conditions, conditions[usual]), np.inf).min(axis=1)
     # One person who was filmed otherwise than the rest must not vouch for all that lies between.
     reach = np.quantile(apart, 1 - max(0.005, 1.5 / people)) if people >= _FEW_PEOPLE else 0
     outline = unit_rows(outlines.mean(axis=0, keepdims=True))[0]
@@ -115,7 +124,7 @@ def _appraised(sets: Sets, footage: Footage) -> list[tuple[float, str | None]]:
 
 
 def _length(looks: _Looks, footage: Footage) -> float:
-    repeats = cdist(looks.outlines, looks.outlines) <= footage.spacing
+    repeats = _distances(looks.outlines, looks.outlines) <= footage.spacing
     return float(np.sum(1 / repeats.sum(axis=1)))
 
 
@@ -124,7 +133,7 @@ def _doubt(looks: _Looks, footage: Footage) -> str | None:
         return None
     if np.median(looks.outlines @ footage.outline) < footage.least:
         return "It does not look like the faces that set the threshold."
-    if np.median(cdist(looks.conditions, footage.conditions).min(axis=1)) > footage.reach:
+    if np.median(_distances(looks.conditions, footage.conditions).min(axis=1)) > footage.reach:
         return f"Its light or sharpness is unlike all that set the threshold. {ADVICE}"
     return None
 

@@ -12,9 +12,7 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import evenly, thinned
-from sfdl_dask.decisions.distortions import distorted
 from sfdl_dask.decisions.footage import ADVICE, levels_of
-from sfdl_dask.decisions.strangers import dealt
 from sfdl_dask.kernels.descriptors.texture import GRID, SIDE, texture
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.linalg.region_whitening import RegionWhitening, moments, region_whitening
@@ -58,6 +56,10 @@ def learn_second_opinion(sets: Sets) -> SecondOpinion:
 
 
 def _learnt(sets: Sets) -> SecondOpinion:
+    # A scan must not wait for what these import.
+    from sfdl_dask.decisions.distortions import distorted
+    from sfdl_dask.decisions.strangers import dealt
+
     levels = np.concatenate([levels_of(frames, SIDE) for frames in sets.read()])
     rows, owners = unit_rows(texture(levels)), np.repeat(sets.subjects, sets.sizes)
     regions = region_whitening(moments(rows, rows.shape[1] // _REGIONS))

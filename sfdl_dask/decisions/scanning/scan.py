@@ -214,7 +214,7 @@ class _Scanning:
             saved = checkpoints.latest(0, total)
             progress = Progress.of(saved[0], compute(saved[1])) if saved else Progress()
         persist([namer := share("model", self.identifying)])
-        for wave in self._waves(progress.spans):
+        for wave in self._waves(progress.spans, total):
             found = zip(wave, self._followed(wave, progress.spans, total), strict=True)
             ended = [(span.video, self._joined(span, own, progress)) for span, own in found]
             self._name([(video, tracks) for video, tracks in ended if tracks], namer, progress)
@@ -234,14 +234,16 @@ class _Scanning:
         files = [(video.source, stamp(video.timeline.path)) for video in self.videos]
         return digest(__version__, learnt, gallery and gallery.key, files, self.recipe, self.draws)
 
-    def _waves(self, done: int) -> Iterator[list[Span]]:
+    def _waves(self, done: int, total: int) -> Iterator[list[Span]]:
         """The spans to run at once: fewer at first, so that a short run keeps something too."""
         each = (spans_of(i, video.timeline, video.sampled) for i, video in enumerate(self.videos))
         spans, depth = islice(chain.from_iterable(each), done, None), 2
-        while True:
-            if not (wave := list(islice(spans, depth * count_threads()))):
-                return
-            yield wave
+        while done < total:
+            size = depth * count_threads()
+            if total - done < size + count_threads():  # too few would be left to fill the threads
+                size = total - done
+            yield list(islice(spans, size))
+            done += size
             depth = min(2 * depth, _SPANS_FOR_A_THREAD)
 
     def _followed(self, wave: list[Span], done: int, total: int) -> list[Followed]:
