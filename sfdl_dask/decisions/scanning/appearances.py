@@ -92,6 +92,7 @@ def _saved_track(track: Track) -> dict[str, np.ndarray]:
     seen = track.sightings
     return {
         "places": np.array([(s.index, s.shot, s.number, s.crop is not None) for s in seen]),
+        "embedded": np.array([s.embedded for s in seen]),
         "measures": np.array([(s.time, s.score, s.steadiness, *s.box) for s in seen]),
         "crops": np.array([s.crop for s in seen if s.crop is not None]),
         **{name: np.array(getattr(track, name)) for name in ("looks", "clear", "ends")},
@@ -100,9 +101,11 @@ def _saved_track(track: Track) -> dict[str, np.ndarray]:
 
 def _track(saved: dict[str, np.ndarray]) -> Track:
     crops, sightings = iter(saved["crops"]), []
-    for (index, shot, number, has_crop), (time, score, steadiness, *box) in zip(
-        saved["places"].tolist(), saved["measures"].tolist(), strict=True
+    for (index, shot, number, has_crop), (time, score, steadiness, *box), embedded in zip(
+        *(saved[name].tolist() for name in ("places", "measures", "embedded")), strict=True
     ):
         crop = next(crops) if has_crop else None
-        sightings.append(Sighting(index, shot, number, time, Box(*box), score, steadiness, crop))
+        sightings.append(
+            Sighting(index, shot, number, time, Box(*box), score, steadiness, crop, embedded)
+        )
     return Track(sightings, list(saved["looks"]), saved["clear"].tolist(), list(saved["ends"]))

@@ -49,6 +49,7 @@ from sfdl_dask.runtime.tasks import (
 )
 
 PATIENCE = 1.0  # seconds for which a face may be hidden within one appearance
+_PROGRESS_VERSION = 2  # raise it when a checkpoint holds other things
 _SPANS_FOR_A_THREAD = 4  # in flight at once, which bounds memory
 
 
@@ -232,7 +233,15 @@ class _Scanning:
         values = model.fitted | model.calibration_.saved() | {"classes": model.classes_.tolist()}
         learnt = {k: array_digest(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
         files = [(video.source, stamp(video.timeline.path)) for video in self.videos]
-        return digest(__version__, learnt, gallery and gallery.key, files, self.recipe, self.draws)
+        return digest(
+            _PROGRESS_VERSION,
+            __version__,
+            learnt,
+            gallery and gallery.key,
+            files,
+            self.recipe,
+            self.draws,
+        )
 
     def _waves(self, done: int, total: int) -> Iterator[list[Span]]:
         """The spans to run at once: fewer at first, so that a short run keeps something too."""
@@ -256,7 +265,10 @@ class _Scanning:
             report("Scanning", done + len(found), total)
 
         report("Scanning", done, total)
-        as_finished([task("scan", follow_span, span, self.recipe) for span in wave], receive)
+        # Among equals, Dask starts with the highest key: a long span is not left for the end.
+        names = (f"scan-{len(span.stretch.times):04}" for span in wave)
+        nodes = [task(n, follow_span, s, self.recipe) for n, s in zip(names, wave, strict=True)]
+        as_finished(nodes, receive)
         return [found[position] for position in range(len(wave))]
 
     def _joined(self, span: Span, followed: Followed, progress: Progress) -> list[Track]:

@@ -10,6 +10,7 @@ from sfdl_dask.data.ingest.pictures.picture import Picture
 from sfdl_dask.data.ingest.pictures.tracking import keep_best_crops, settled_pieces
 from sfdl_dask.data.ingest.pictures.video import Stretch, Timeline
 from sfdl_dask.data.recipe import Recipe
+from sfdl_dask.methods.features.embeddings import YUNET, Embedder
 
 SPAN_FRAMES, _LONGEST_SPAN = 80, 3000  # of the frames that are looked at
 
@@ -64,9 +65,14 @@ def follow_span(span: Span, recipe: Recipe) -> Followed:
             damaged.remove(picture.number)
             yield picture
 
+    def embed(crops: list[np.ndarray]) -> np.ndarray:
+        """As a model would, so that this process remembers them when it names the faces."""
+        assert recipe.face_network
+        return Embedder(recipe.face_network, YUNET, None).describe(np.array(crops), recipe.saved())
+
     found = blocks_of(pictures(), recipe, film=True, first=span.first, everyone=True)
     pieces = []
-    for piece in settled_pieces(found, recipe.face_network):
+    for piece in settled_pieces(found, embed if recipe.face_network else None):
         keep_best_crops(piece.sightings, naming_frames(recipe))
         pieces.append(piece)
     return Followed(pieces, sorted(damaged))

@@ -42,6 +42,7 @@ class Sighting:
     score: float
     steadiness: float
     crop: np.ndarray | None
+    embedded: bool = False
 
     @property
     def quality(self) -> float:

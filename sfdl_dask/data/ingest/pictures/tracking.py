@@ -1,7 +1,8 @@
 """Joining pieces into tracks and people, and choosing the person whom a clip shows."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, groupby
 from typing import Literal
 
@@ -9,12 +10,12 @@ import numpy as np
 
 from sfdl_dask.data.ingest.pictures.boxes import Point
 from sfdl_dask.data.ingest.pictures.following import UNCHANGED, Piece, Sighting
-from sfdl_dask.data.networks.files import Network
 from sfdl_dask.data.networks.running import embed
 from sfdl_dask.data.recipe import Recipe
 
 # A video, the photos in a subject's own folder, or images that may be either.
 Origin = Literal["film", "album", "unknown"]
+Embed = Callable[[list[np.ndarray]], np.ndarray]
 
 # How alike a piece must be to a track: in its place, after a gap or a jump, and anywhere else.
 _BY_EMBEDDING, _BY_PATTERN = (0.38, 0.42, 0.45), (0.55, 0.75, 0.82)
@@ -22,30 +23,34 @@ _SAME_AT_BOTH_ENDS = 0.5
 _SURE, _CLEAR = 0.8, 0.88  # scores of a face beyond doubt, and of one whose embedding is reliable
 _UNCLEAR_ALLOWANCE = 0.12  # a blurred or turned face is this much less like its clear self
 _BRIEF_GAP, _REMEMBERED, _FORGOTTEN = 3, 12, 50  # pictures, pieces, pictures
+_AS_GOOD = 0.03  # in quality: a crop that is embedded already is preferred to one this much better
 _COMPARED = 200
 _FEWEST_SIGHTINGS, _FRAGMENT = 3, 5
 _HELD_CROPS = 3000
 
 
-def settled_pieces(blocks: Iterable[list[Piece]], network: Network | None) -> Iterator[Piece]:
+def settled_pieces(blocks: Iterable[list[Piece]], embed: Embed | None) -> Iterator[Piece]:
     """Pieces of one face each, in order of their start, with embeddings if there is a network.
 
     Without a network, a piece is cut at every doubt.
     """
     for block in blocks:
         runs = [piece.parts() for piece in block]
-        pieces = _of_one_person(runs, network) if network else chain.from_iterable(runs)
+        pieces = _of_one_person(runs, embed) if embed else chain.from_iterable(runs)
         yield from sorted(pieces, key=lambda piece: piece.sightings[0].index)
 
 
-def _of_one_person(runs: list[list[Piece]], network: Network) -> Iterator[Piece]:
+def _of_one_person(runs: list[list[Piece]], embed: Embed) -> Iterator[Piece]:
     """A run of parts is whole if one person is at both ends, or else cut at its sharpest change."""
     embeddings: dict[Piece, np.ndarray] = {}
     while runs:
         ends = dict.fromkeys(end for run in runs for end in (run[0], run[-1]))
         if new := [end for end in ends if end not in embeddings]:
-            crops = [crop for end in new for crop in best_crops(end.sightings, 1)]
-            embeddings.update(zip(new, map(_unit, embed(network, crops)), strict=True))
+            best = [_by_quality(end.sightings)[0] for end in new]
+            crops = [sighting.crop for sighting in best if sighting.crop is not None]
+            embeddings.update(zip(new, map(_unit, embed(crops)), strict=True))
+            for sighting in best:
+                sighting.embedded = True
         halves: list[list[Piece]] = []
         for run in runs:
             first, last = embeddings[run[0]], embeddings[run[-1]]
@@ -91,7 +96,8 @@ def keep_best_crops(sightings: list[Sighting], most: int) -> None:
 
 
 def _by_quality(sightings: list[Sighting]) -> list[Sighting]:
-    return sorted((s for s in sightings if s.crop is not None), key=lambda s: -s.quality)
+    cropped = (sighting for sighting in sightings if sighting.crop is not None)
+    return sorted(cropped, key=lambda s: -s.quality - _AS_GOOD * s.embedded)
 
 
 @dataclass(eq=False)
@@ -277,7 +283,8 @@ def who_is_shown(
         alone = len({sighting.index for sighting in sightings}) == len(sightings)
         if alone and (origin == "album" or not is_clip):
             return sightings, []
-    pieces = settled_pieces(blocks, recipe.face_network)
+    network = recipe.face_network
+    pieces = settled_pieces(blocks, partial(embed, network) if network else None)
     everyone = _people(_thinned(pieces, recipe.most_frames(origin == "film")))
     people = [person for person in everyone if person.is_real(len(pictures))]
     if not (is_clip or recipe.network):  # patterns cannot tell who is who in unrelated photos
