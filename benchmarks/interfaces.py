@@ -171,9 +171,9 @@ def calls(size):
          lambda: api.sweep("halving.toml", fresh(), stores=[size]), EVALUATING, None),
         (f"report {results} NEW.html", lambda: api.write_report(results, f"{fresh()}.html"),
          "xarray, matplotlib.figure", None),
-        (f"report {results} NEW.html --faces --atoms {model}",
-         lambda: api.write_report(results, f"{fresh()}.html", faces=True, atoms=model),
-         f"{LEARNING}, xarray, matplotlib.figure", None),
+        (f"report {results} NEW.html --faces",
+         lambda: api.write_report(results, f"{fresh()}.html", faces=True),
+         "zarr, xarray, matplotlib.figure", None),
     ]  # fmt: skip
 
 
