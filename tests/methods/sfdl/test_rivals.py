@@ -45,8 +45,19 @@ def test_with_everyone_as_a_rival_the_fit_is_the_exact_one(monkeypatch, joint):
     model = SFDL(whitening=10, max_iter=3, block_size=40, joint=joint)  # blocks split people
     exact = model.fit(*crowd(rivals.TEAM + rivals.RIVALS)).history_["objective"]
     monkeypatch.setattr(rivals, "FEW_PEOPLE", 0)
+    monkeypatch.setattr(rivals, "ROWS_MET", 16)
     found = model.fit(*crowd(rivals.TEAM + rivals.RIVALS)).history_["objective"]
     np.testing.assert_allclose(found, exact, rtol=1e-4)
+
+
+def test_teams_meet_a_few_distinct_exemplars_of_each_rival_and_all_of_them_in_turn():
+    starts, chosen = np.array([0, 1, 4, 9, 13, 29]), np.array([0, 1, 3, 4])
+    met = [rivals._met(starts, chosen, team) for team in range(4)]
+    for rows, counts in met:
+        assert counts.tolist() == [1, 3, 4, 4] and len(set(rows)) == len(rows)
+        owners = np.searchsorted(starts, rows, side="right") - 1
+        np.testing.assert_array_equal(owners, chosen.repeat(counts))
+    assert set(np.concatenate([rows for rows, _ in met])) == {*range(4), *range(9, 29)}
 
 
 def test_j_falls_and_starts_near_the_exact_one(monkeypatch):

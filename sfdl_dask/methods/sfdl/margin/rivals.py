@@ -1,8 +1,8 @@
 """The margin among many people, at a cost in proportion to their number.
 
-People are taken a few at a time, as a team. A team's atoms meet its own frames and the exemplars
-of its nearest rivals. Everyone else is a crowd, of which only the second moment counts. The rivals
-never change during a fit, so J remains one fixed function.
+People are taken a few at a time, as a team. A team's atoms meet its own frames and some
+exemplars of its nearest rivals. Everyone else is a crowd, of which only the second moment counts.
+The rivals never change during a fit, so J remains one fixed function.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from sfdl_dask.methods.sfdl.exemplars import Exemplars
 from sfdl_dask.runtime.tasks import Node, persist, task
 
 FEW_PEOPLE = 256  # up to so many, every frame meets every atom
-TEAM, RIVALS = 8, 64
+TEAM, RIVALS, ROWS_MET = 8, 64, 4
 _MOST_TASKS, _PEOPLE_AT_ONCE = 64, 16 * TEAM
 
 Sums = tuple[float, np.ndarray]  # the loss and its gradient
@@ -54,6 +54,14 @@ def _teams(means: np.ndarray, first: int, stop: int) -> Teams:
     return Teams(first, stop, np.array(rivals))
 
 
+def _met(starts: np.ndarray, rivals: np.ndarray, team: int) -> tuple[np.ndarray, np.ndarray]:
+    """The exemplars that a team meets, and how many of each rival. Teams meet different ones."""
+    sizes, places = (starts[rivals + 1] - starts[rivals])[:, None], np.arange(ROWS_MET)
+    counts = np.minimum(sizes, ROWS_MET)
+    rows = starts[rivals, None] + (team + places * sizes // counts) % sizes
+    return rows[places < counts], counts[:, 0]
+
+
 def _sums(
     blocks: list[Labelled],
     teams: Teams,
@@ -73,11 +81,11 @@ def _sums(
     loss, gradient = crowd_loss_and_gradient(np.vstack([atoms, mapping]), moment, unmet, own_starts)
     for team, rivals in enumerate(teams.rivals):
         edges, firsts = (own[team * TEAM :][: TEAM + 1] for own in (bounds, own_starts))
-        met = [exemplars.rows[exemplars.starts[p] : exemplars.starts[p + 1]] for p in rivals]
-        sizes = np.append(np.diff(edges), list(map(len, met)))
+        met, counts = _met(exemplars.starts, rivals, teams.first // TEAM + team)
+        sizes = np.append(np.diff(edges), counts)
         part, slopes = loss_and_gradient(
             np.concatenate([atoms[firsts[0] : firsts[-1]], mapping]),
-            np.concatenate([frames[edges[0] : edges[-1]], *met]),
+            np.concatenate([frames[edges[0] : edges[-1]], exemplars.rows[met]]),
             np.repeat(np.arange(len(sizes)), sizes),
             1 / (sizes * people),
             firsts - firsts[0],
