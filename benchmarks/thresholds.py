@@ -1,7 +1,7 @@
 """The false accept rate obtained, and the detection rate, for a rate of 5% that is asked for.
 
     python benchmarks/thresholds.py [sfdl sda sfdl-sface sda-sface] [--data lfw|pie] [--draws N]
-    python benchmarks/thresholds.py --shared
+    python benchmarks/thresholds.py --shared | --stock
 
 Each draw trains on 40 people in sets of 4 pictures. A cell shows the share of strangers who were
 accepted and, after the slash, the share of known people who were accepted under the right name.
@@ -12,6 +12,8 @@ were designed on the even-numbered ones, which `--design` takes instead.
 
 With `--shared`, both sides have a simulated change that training lacked, or come from another data
 set. A third figure is then the share of known people who got no decision.
+
+`--stock` asks for no rate: it enrols one photo of each person, as `enroll --new` does.
 """
 
 import argparse
@@ -26,6 +28,7 @@ from scipy import ndimage
 from sources import Public
 
 from sfdl_dask import SDA, SFDL, as_sets, identify, verify
+from sfdl_dask.baselines import Cosine
 from sfdl_dask.decisions.calibration import set_thresholds
 from sfdl_dask.kernels.images import resize
 from sfdl_dask.methods.features.memo import Memo, remembering
@@ -240,6 +243,21 @@ def one_draw(table, name, pictures, seed, options):
         test_names(table, "after enroll", more, albums, np.setdiff1d(strangers, new), 8)
 
 
+def show_stock(albums):
+    everyone = np.arange(len(albums.sizes))
+    strangers = albums.having(everyone[1::2], 4)[:300]
+    others = np.setdiff1d(everyone, strangers)
+    print("| People | One photo | Four photos |\n|---:|---:|---:|")
+    for count in (30, 100, 300, 1000):
+        model, row = Cosine(descriptor="sface").fit(albums.sets(others[:count], 1, False)), []
+        for length in (1, 4):
+            known, counts = albums.having(others[:count], length, 1)[:200], np.zeros(5, int)
+            people = np.append(strangers, known)
+            tally(counts, identify(model, albums.sets(people, length, True)), people, known)
+            row.append(cell(*rates(counts)))
+        print(f"| {count:,} | " + " | ".join(row) + " |")
+
+
 def rates(counts):
     return 100 * counts[[0, 2]] / np.where(counts[[1, 3]], counts[[1, 3]], np.nan)
 
@@ -278,7 +296,10 @@ def main():
     parser.add_argument("--far", type=float, default=0.05)
     parser.add_argument("--design", action="store_true")
     parser.add_argument("--shared", action="store_true")
+    parser.add_argument("--stock", action="store_true")
     options = parser.parse_args()
+    if options.stock:
+        return show_stock(Albums(Public().people()))
     if options.shared and options.data != "lfw":
         parser.error("--shared trains on LFW.")
     if options.data == "lfw":

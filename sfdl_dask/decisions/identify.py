@@ -148,8 +148,8 @@ class Identifying:
         if isinstance(known, SteppedThresholds):
             limits = thresholds.stepped(known, probes.sizes, len(gallery) if gallery else None)
         elif known is None:
-            stock = stock_threshold(self.model)
-            limits = None if stock is None else np.full(count, stock)
+            if (stock := stock_threshold(self.model)) is not None:
+                limits = np.full(count, thresholds.stock_among(stock, len(self.subjects.names)))
         elif self.standing is not None:
             limits = thresholds.standing_thresholds(scores, self.standing)
             if known.footage.conditions is not None:

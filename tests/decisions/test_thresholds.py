@@ -58,6 +58,19 @@ def test_pairs_keep_the_rate_at_any_length(sides, tmp_path):
     assert found.thresholds == verify(calibrated(), sets, pairs[:, ::-1]).thresholds
 
 
+def test_a_stock_threshold_rises_among_many_people(monkeypatch):
+    monkeypatch.setattr(Cosine, "stock_threshold_", 0.363)
+    faces = np.random.default_rng(0).normal(size=(1500, 1, 64))  # about as alike as SFace's
+    model, strangers = Cosine().fit(faces[:100], range(100)), faces[1000:]
+    assert identify(model, strangers[:1])[0].threshold == 0.363
+    for found in (
+        identify(model, strangers, gallery=faces[:1000], labels=range(1000)),
+        identify(Cosine().fit(faces[:1000], range(1000)), strangers),
+    ):
+        assert np.mean([one.score > 0.363 for one in found]) > 0.5
+        assert np.mean([one.accepted for one in found]) < 0.1
+
+
 def test_frames_that_repeat_count_once():
     photos = people(100, 5, 2)
     short, long = (identify(calibrated(), sets) for sets in (photos, photos.repeat(32, axis=1)))
