@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sfdl_dask.kernels.jit import kernel
+
 
 class Bound(NamedTuple):
     energies: np.ndarray  # Λ's diagonal
@@ -32,6 +34,18 @@ def reconstruction_error(projection: np.ndarray, energies: np.ndarray) -> float:
     """‖XWᵀW − X‖²"""
     weighted, plain = _grams(projection.astype(np.float64), energies)
     return float(energies.sum() - 2 * np.trace(weighted) + _inner(weighted, plain))
+
+
+@kernel
+def sum_log_cosh(tanhs: np.ndarray) -> float:
+    """Σ log cosh y = −½ log Π(1 − tanh² y), which takes one logarithm a row and is precise near 0."""
+    total = 0.0
+    for i in range(len(tanhs)):
+        product = 1.0
+        for j in range(tanhs.shape[1]):
+            product *= 1 - np.float64(tanhs[i, j]) ** 2
+        total += np.log(product)
+    return -0.5 * total
 
 
 def gradient(

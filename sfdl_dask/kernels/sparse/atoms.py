@@ -62,6 +62,7 @@ def _accumulate(
     # A row's entries are chained class by class; a class is known by its first atom.
     last, energy = np.full(len(class_start), -1), np.zeros(len(class_start))
     previous, classes = np.empty(len(atoms), np.int64), np.empty(len(class_start) + 1, np.int64)
+    dense = np.zeros(curvature.shape[1], np.float32)  # a row's code on one class
     for i in range(len(own)):
         n_classes = 0
         for entry in range(starts[i], starts[i + 1]):
@@ -74,17 +75,29 @@ def _accumulate(
             energy[first] += np.float64(values[entry]) ** 2
         total = 0.0
         for c in range(n_classes):
-            total += np.sqrt(energy[classes[c]])
+            energy[classes[c]] = np.sqrt(energy[classes[c]])
+            total += energy[classes[c]]
         for c in range(n_classes):
-            first = classes[c]
-            weight = total / np.sqrt(energy[first]) + (own[i, 0] <= first < own[i, 1])
+            first, is_own = classes[c], own[i, 0] <= classes[c] < own[i, 1]
+            weight, a = total / energy[first] + is_own, last[first]
+            while is_own and a >= 0:
+                dense[atoms[a] - first], a = values[a], previous[a]
             a = last[first]
             while a >= 0:
-                b, scaled = last[first], np.float32(weight * values[a])
-                while b >= 0:
-                    curvature[atoms[a], atoms[b] - first] += scaled * values[b]
+                b, scaled, sums_row = (
+                    last[first],
+                    np.float32(weight * values[a]),
+                    curvature[atoms[a]],
+                )
+                if is_own:  # most of these atoms are in use, so whole rows are quicker
+                    for j in range(len(dense)):
+                        sums_row[j] += scaled * dense[j]
+                while not is_own and b >= 0:
+                    sums_row[atoms[b] - first] += scaled * values[b]
                     b = previous[b]
                 a = previous[a]
+            if is_own:
+                dense[:] = 0
             last[first], energy[first] = -1, 0
 
 

@@ -3,10 +3,10 @@
 A pass finds the atoms that violate optimality with one matrix product for a tile of signals. Each
 code is then improved on a working set: its own class's atoms, its support and the worst violators.
 
-A large dictionary can be searched in part, so that a pass costs the same however many atoms there
-are. Tiles and turns take different parts, and the atoms in the codes of a signal's neighbours are
-always tried, so an atom that suits one frame soon reaches those like it. The search only chooses
-atoms. Their values are found exactly, so the objective falls all the same.
+In place of that product, a signal can try only its neighbours' atoms and a window of the others, so
+that a pass costs the same however many atoms there are. Signals and turns take different windows,
+and an atom that suits one frame soon reaches those like it. The search only chooses atoms. Their
+values are found exactly, so the objective falls all the same.
 """
 
 from collections.abc import Sequence
@@ -17,10 +17,12 @@ from scipy.sparse import csr_array
 
 from sfdl_dask.kernels.jit import ordered_kernel
 from sfdl_dask.kernels.simd.dot import dot, padded, padded_zeros
-from sfdl_dask.kernels.sparse.working_set import WHOLE, WorkingSet, find_residuals, solve
+from sfdl_dask.kernels.sparse.working_set import WHOLE, WorkingSet, find_residuals, solve, sweep
 
-_TILE, _TILE_FOR_A_PART = 256, 64
+_TILE = 256
 _SCAN = 64
+_APART = 97  # windows between those of consecutive signals, which share what they find
+_FAINT = 0.05  # of the penalty: an atom that the neighbours pull less is not worth trying
 _ROUNDING = 2e-6  # of a float32 dot product, relative to its factors' lengths
 
 
@@ -42,7 +44,7 @@ class Effort(NamedTuple):
     sweeps: int
     newton: bool
     tol: float  # violations below this share of the penalty are left alone
-    searched: int | None = None  # atoms in a part, at least; a pass searches one. None: all
+    window: int = 0  # atoms that a signal tries besides its neighbours'. 0: all
     turn: int = 0  # another turn searches other atoms
 
 
@@ -87,7 +89,7 @@ def _offer(worst: _Violators, atom: int, slope: np.float32) -> None:
 
 
 @ordered_kernel
-def _offer_all(worst: _Violators, first_atom: int, slopes: np.ndarray) -> None:
+def _offer_all(worst: _Violators, slopes: np.ndarray) -> None:
     for start in range(0, len(slopes), _SCAN):
         chunk, floor = slopes[start : start + _SCAN], worst.slopes[-1]
         above = False
@@ -96,7 +98,7 @@ def _offer_all(worst: _Violators, first_atom: int, slopes: np.ndarray) -> None:
         if above:
             for j in range(len(chunk)):
                 if abs(chunk[j]) > floor:
-                    _offer(worst, first_atom + start + j, abs(chunk[j]))
+                    _offer(worst, start + j, abs(chunk[j]))
 
 
 @ordered_kernel
@@ -106,19 +108,20 @@ def _improve_tile(
     used: int,
     rows: np.ndarray,
     slopes: np.ndarray,
-    first_searched: int,
     effort: Effort,
     residuals: np.ndarray,
     settled: np.ndarray,
 ) -> int:
-    """Improve each row's code. Given no `slopes`, supports cannot grow.
+    """Improve each row's code. `slopes` holds the rows' residuals · all atoms.
 
-    `slopes` holds the rows' residuals · atoms, for the atoms from `first_searched` on.
+    Given no `slopes`, a support is refitted, which makes its residual fit to choose atoms by. It
+    then grows only if there is a window to search.
     """
     dictionary, n_atoms = problem.dictionary, len(problem.dictionary)
     starts, stops, pool_atoms, pool_values = pool
     pull = np.zeros(n_atoms, np.float32)
     pulled, is_pulled = np.empty(n_atoms + 1, np.uint32), np.zeros(n_atoms, np.bool_)
+    tried = np.full(n_atoms, -1, np.int32)  # the last signal to have tried each atom
     worst = _Violators(
         np.empty(effort.new_atoms, np.uint32), np.empty(effort.new_atoms, np.float32)
     )
@@ -146,33 +149,40 @@ def _improve_tile(
             else:
                 atoms[size], values[size] = atom, pool_values[entry]
                 size += 1
-        if len(slopes):
-            row, floor = slopes[position], problem.penalty + problem.slack[i]
-            worst.slopes[:] = floor
-            for atom in atoms[:size]:
-                is_pulled[atom] = False
-                if 0 <= atom - first_searched < len(row):
-                    row[atom - first_searched] = 0
-            for atom in pulled[:n_pulled]:
-                if not is_pulled[atom]:
-                    continue
-                if 0 <= atom - first_searched < len(row):
-                    row[atom - first_searched] += pull[atom]
-                else:
-                    _offer(worst, atom, abs(dot(residuals, i, dictionary, atom) + pull[atom]))
-            _offer_all(worst, first_searched, row)
-            if settled[i] and worst.slopes[0] == floor and not len(neighbours):
-                settled[i] = 1 + (len(row) == n_atoms)
-                continue
-            for j in range(effort.new_atoms):
-                atoms[size], values[size] = worst.atoms[j], 0
-                size += worst.slopes[j] > floor
         for j in range(size):
             work.pull[j] = pull[atoms[j]]
+        floor = problem.penalty + problem.slack[i]
+        worst.slopes[:] = floor
+        if len(slopes):
+            row = slopes[position]
+            for atom in pulled[:n_pulled]:
+                row[atom] += pull[atom]
+            for atom in atoms[:size]:
+                row[atom] = 0
+            _offer_all(worst, row)
+            if settled[i] and worst.slopes[0] == floor and not len(neighbours):
+                settled[i] = 2
+                continue
+        find_residuals(problem.signals, i, dictionary, work, n_own, size)
+        if effort.window:
+            sweep(dictionary, problem.lengths, work, n_own, size, problem.penalty, problem.ridge[i])
+            for atom in atoms[:size]:
+                tried[atom] = i
+            begin = (i * _APART + effort.turn) * effort.window
+            for j in range(n_pulled + effort.window):
+                atom = pulled[j] if j < n_pulled else np.uint32((begin + j - n_pulled) % n_atoms)
+                if tried[atom] != i and (j >= n_pulled or abs(pull[atom]) >= _FAINT * floor):
+                    slope = dot(work.residuals, WHOLE, dictionary, atom) + pull[atom]
+                    _offer(worst, atom, abs(slope))
+                    tried[atom] = i
+        for j in range(effort.new_atoms):
+            if worst.slopes[j] > floor:
+                atom = worst.atoms[j]
+                atoms[size], values[size], work.pull[size] = atom, 0, pull[atom]
+                size += 1
         for atom in pulled[:n_pulled]:
             pull[atom], is_pulled[atom] = 0, False
 
-        find_residuals(problem.signals, i, dictionary, work, n_own, size)
         settled[i] = solve(
             dictionary, problem.lengths, work, n_own, size, problem.penalty, problem.ridge[i],
             effort.sweeps, effort.newton, problem.slack[i],
@@ -246,32 +256,26 @@ def improve_codes(
     used = len(pool.atoms)
     growth = int(np.diff(own).max()) + effort.new_atoms + 1
     residuals = padded_zeros(n, k)
-    parts = max(1, len(dictionary) // (effort.searched or len(dictionary)))
-    width, tile = -(-len(dictionary) // parts), _TILE if parts == 1 else _TILE_FOR_A_PART
-    products = np.empty((min(n, tile), width), np.float32)
+    products = np.empty((0 if effort.window else min(n, _TILE), len(dictionary)), np.float32)
     settled = np.zeros(n, np.int8)  # 1: optimal on its working set; 2: optimal
 
-    def visit(rows: np.ndarray, slopes: np.ndarray, first: int) -> None:
+    def visit(rows: np.ndarray, slopes: np.ndarray) -> None:
         nonlocal pool, used
         room = int((pool.stops[rows] - pool.starts[rows]).sum()) + len(rows) * growth
         if used + room > len(pool.atoms):
             pool = _compact(pool, len(pool.starts), 3 * n // len(rows) * room)
             used = int(pool.stops[-1])
-        used = _improve_tile(problem, pool, used, rows, slopes, first, effort, residuals, settled)
+        used = _improve_tile(problem, pool, used, rows, slopes, effort, residuals, settled)
 
     for done in range(effort.passes):
         open_rows = np.flatnonzero(settled < 2)
-        for start in range(0, len(open_rows), tile):
-            rows = open_rows[start : start + tile]
-            if not done:
-                # Fit the old supports first, or stale residuals would pick the wrong atoms.
-                visit(rows, products[:0], 0)
-            part = (start // tile + effort.turn * effort.passes + done) % parts
-            first = min(part * width, len(dictionary) - width)
-            searched = dictionary[first : first + width, :k]
-            visit(
-                rows, np.matmul(residuals[rows, :k], searched.T, out=products[: len(rows)]), first
-            )
+        for start in range(0, len(open_rows), _TILE):
+            rows = open_rows[start : start + _TILE]
+            if effort.window or not done:
+                visit(rows, products[:0])
+            if not effort.window:
+                slopes = products[: len(rows)]
+                visit(rows, np.matmul(residuals[rows, :k], dictionary[:, :k].T, out=slopes))
     pool = _compact(pool, n, 0)
     indptr = np.append(0, pool.stops.astype(np.int32)).astype(np.int32)
     improved = csr_array((pool.values, pool.atoms.view(np.int32), indptr), shape=codes.shape)

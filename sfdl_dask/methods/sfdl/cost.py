@@ -23,7 +23,7 @@ def predict_cost(sets: Sets, features: Features, n_atoms: int, k: int, iteration
     n, d = float(frames_each.sum()), features.width
     k = min(k, d, int(n))
     atoms = float(np.minimum(frames_each, min(n_atoms, k)).sum())
-    searched = min(atoms, EFFORT.searched or atoms)
+    searched = min(atoms, EFFORT.window or atoms)
     iteration = 2 * n * k * (searched + 2 * d) / OPERATIONS_A_SECOND + n * _SECONDS_A_FRAME
     side = min(n, d)
     spectrum = (2 * n * d * side + 12 * side**3) / OPERATIONS_A_SECOND

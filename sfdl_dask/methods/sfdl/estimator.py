@@ -286,7 +286,7 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
             projection = Stage("apart", learn_apart, projection, blocks, spectrum, objective=alone)
         first = Stage("start", start, blocks, projection, n_atoms=self.n_atoms, seed=seed)
         solved = Loop(
-            "solve", solve, first, blocks, spectrum, graph, version=2,
+            "solve", solve, first, blocks, spectrum, graph, version=3,
             objective=objective, joint=self.joint, tol=self.tol, until=self.max_iter,
         )  # fmt: skip
         return Stage(

@@ -87,16 +87,15 @@ def test_the_starts_objective_is_computed_only_if_an_iteration_follows():
     assert at_start == pytest.approx(start.reference.objective(*dense(start.state)), 1e-5)
 
 
-@pytest.mark.parametrize("searched", [None, 5])
+@pytest.mark.parametrize("window", [0, 5])
 @pytest.mark.parametrize("params", [{}, {"structured": False}])
-def test_converged_codes_equal_the_reference_and_are_optimal(params, searched):
+def test_converged_codes_equal_the_reference_and_are_optimal(params, window):
     run = fit(**params)
     state = run.state
-    effort = Effort(passes=3, new_atoms=8, sweeps=20, newton=True, tol=0, searched=searched)
-    for _ in range(80):
-        state = steps.code_step(
-            run.problem, state, exchange(run.problem.graph, state.codes), effort
-        )
+    effort = Effort(passes=3, new_atoms=8, sweeps=20, newton=True, tol=0, window=window)
+    for turn in range(80):
+        parcels = exchange(run.problem.graph, state.codes)
+        state = steps.code_step(run.problem, state, parcels, effort._replace(turn=turn))
         persist(state.codes)
     W, D, A = dense(state)
     np.testing.assert_allclose(A, run.reference.codes(W, D), atol=5e-5)
@@ -142,14 +141,14 @@ def test_gradients_of_the_atoms_and_the_projection_match_finite_differences(stru
     reconstruction_weight=st.sampled_from([0.2, 1.0, 10.0]),
     init=st.sampled_from(["svd", "random"]),
     structured=st.booleans(),
-    searched=st.integers(1, 20),
+    window=st.integers(0, 20),
 )
-def test_no_step_raises_the_objective(seed, sizes, searched, **params):
+def test_no_step_raises_the_objective(seed, sizes, window, **params):
     run = fit(seed, [*sizes, 20], max_iter=0, **params)
     problem, state = run.problem, run.state
     values = [run.reference.objective(*dense(state))]
     for turn in range(3):
-        effort = solver.EFFORT._replace(searched=searched, turn=turn)
+        effort = solver.EFFORT._replace(window=window, turn=turn)
         coded = steps.code_step(problem, state, exchange(problem.graph, state.codes), effort)
         updated = steps.atom_step(problem, coded)
         state = steps.projection_step(problem, updated)
@@ -162,8 +161,8 @@ def test_searching_part_of_the_atoms_reaches_the_objective_of_searching_all(tmp_
     sets = simulate(tmp_path / "faces.zarr", subjects=60, clips=2, frames=15)
     model = SFDL.paper(n_components=60, tol=0)
     in_part = model.fit(sets).history_["objective"]
-    assert sum(map(len, model.dictionaries_)) > 2 * solver.EFFORT.searched
-    monkeypatch.setattr(solver, "EFFORT", solver.EFFORT._replace(searched=None))
+    assert sum(map(len, model.dictionaries_)) > 30 * solver.EFFORT.window
+    monkeypatch.setattr(solver, "EFFORT", solver.EFFORT._replace(window=0))
     whole = model.fit(sets).history_["objective"]
     assert in_part != whole and in_part[-1] == pytest.approx(whole[-1], rel=0.01)
     assert (np.diff(in_part) < 0).all()

@@ -15,8 +15,8 @@ from sfdl_dask.runtime.progress import report
 from sfdl_dask.runtime.tasks import Node, compute, current_client, persist, task
 
 # Violators are nearly parallel, so letting in more of them at a time makes J fall more slowly. For
-# the same reason, a small part of a large dictionary offers atoms as good as the whole does.
-EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01, searched=512)
+# the same reason, the neighbours' atoms and a few others are as good as the whole dictionary.
+EFFORT = Effort(passes=1, new_atoms=8, sweeps=3, newton=False, tol=0.01, window=32)
 _STEPS_APART = 15
 
 

@@ -161,8 +161,7 @@ def _objective_sums(
 ) -> float:
     rows, own = projected.frames, own_atoms(projected.labels, starts, objective.structured)
     whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
-    # log cosh y = −½ log(1 − tanh² y), which keeps its precision for small y.
-    log_cosh = -0.5 * np.log1p(-(np.tanh(rows) ** 2)).sum(axis=1).sum(dtype=np.float64)
+    log_cosh = w_kernels.sum_log_cosh(np.tanh(rows))
     return (
         _squared(rows - whole)
         + objective.structured * _squared(rows - part)
