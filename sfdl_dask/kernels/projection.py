@@ -38,7 +38,7 @@ def reconstruction_error(projection: np.ndarray, energies: np.ndarray) -> float:
 
 @kernel
 def sum_log_cosh(tanhs: np.ndarray) -> float:
-    """Σ log cosh y = −½ log Π(1 − tanh² y), which takes one logarithm a row and is precise near 0."""
+    """Σ log cosh y = −½ log Π(1 − tanh² y): one logarithm a row, and precise near 0."""
     total = 0.0
     for i in range(len(tanhs)):
         product = 1.0

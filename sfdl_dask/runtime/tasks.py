@@ -110,9 +110,11 @@ def add(parts: list[Any]) -> Any:
     return total
 
 
-def few_sums(name: str, parts: list[Node], fan_in: int = FAN_IN) -> list[Node]:
-    """Nodes with the same total, so few that the task that needs it can `add` them itself."""
-    return parts if len(parts) <= FAN_IN else [tree(name, add, parts, fan_in)]
+def few_sums(
+    name: str, parts: list[Node], combine: Callable[[list[Any]], Any] = add, fan_in: int = FAN_IN
+) -> list[Node]:
+    """Nodes with the same total, so few that the task that needs it can add them itself."""
+    return parts if len(parts) <= FAN_IN else [tree(name, combine, parts, fan_in)]
 
 
 def inline() -> AbstractContextManager[None]:

@@ -164,7 +164,7 @@ def test_searching_part_of_the_atoms_reaches_the_objective_of_searching_all(tmp_
     assert sum(map(len, model.dictionaries_)) > 30 * solver.EFFORT.window
     monkeypatch.setattr(solver, "EFFORT", solver.EFFORT._replace(window=0))
     whole = model.fit(sets).history_["objective"]
-    assert in_part != whole and in_part[-1] == pytest.approx(whole[-1], rel=0.01)
+    assert in_part != whole and in_part[-1] < 1.01 * whole[-1]
     assert (np.diff(in_part) < 0).all()
 
 

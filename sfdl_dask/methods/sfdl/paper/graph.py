@@ -41,7 +41,9 @@ def affinity(found: list[Nearest]) -> csr_array:
     numbers = np.concatenate([nearest.numbers for nearest in found])
     frames, kinds, _ = known = np.nonzero(numbers >= 0)
     signs = 1 - 2 * kinds.astype(np.float32)
-    directed = csr_array((signs, (frames, numbers[known])), shape=(len(numbers),) * 2)
+    directed = csr_array(
+        (signs, (frames.astype(numbers.dtype), numbers[known])), shape=(len(numbers),) * 2
+    )
     symmetric = (directed + directed.T).sign()
     return symmetric * np.float32(len(numbers) / max(symmetric.nnz, 1))
 

@@ -1,6 +1,6 @@
 """The tasks of one iteration: the A, D and W steps, and J. Each step lowers a tight bound on J."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.simd.dot import padded
 from sfdl_dask.kernels.sparse.atoms import AtomSums, atom_sums, reconstruct, update_atoms
 from sfdl_dask.kernels.sparse.coding import Effort, coupling_energy, improve_codes
+from sfdl_dask.kernels.sparse.packing import PackedSums, add_packed, pack, unpack
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks
 from sfdl_dask.methods.sfdl.paper.graph import Codes, Edges, Graph, couple
 from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
@@ -74,24 +75,28 @@ def _atom_sums(
     return atom_sums([y.frames for y in projected], [a.matrix for a in codes], own, atoms, starts)
 
 
-def _total_for(sums: list[AtomSums], starts: np.ndarray) -> AtomSums:
+def _packed_sums(projected: list[Labelled], *others: Any) -> PackedSums:
+    return pack(_atom_sums(projected, *others), projected[0].frames.shape[1])
+
+
+def _total_for(sums: list[PackedSums], starts: np.ndarray) -> PackedSums:
     rows = slice(starts[0], starts[-1])
-    return add([AtomSums(part.downhill[rows], part.curvature[rows]) for part in sums])
+    return add_packed([PackedSums(*(field[rows] for field in part)) for part in sums])
 
 
-def _update_atoms(atoms: np.ndarray, total: AtomSums, starts: np.ndarray) -> np.ndarray:
-    return update_atoms(atoms, total, starts - starts[0], ATOM_SWEEPS)
+def _update_atoms(atoms: np.ndarray, total: PackedSums, starts: np.ndarray) -> np.ndarray:
+    return update_atoms(atoms, unpack(total), starts - starts[0], ATOM_SWEEPS)
 
 
 def atom_step(problem: Problem, state: State) -> State:
     common = state.atoms, state.starts, problem.objective.structured
     sums = [
-        task("D-sums", _atom_sums, state.projected[group], state.codes[group], *common)
+        task("D-sums", _packed_sums, state.projected[group], state.codes[group], *common)
         for group in problem.blocks.groups
     ]
-    # Each sum is as large as D. Added in pairs, only one leaves each worker, and then only the
-    # rows that a D step needs.
-    sums = few_sums("D-add", sums, fan_in=2)
+    # Each sum has a row for every atom. Added in pairs, only one leaves each worker, and then
+    # only the rows that a D step needs.
+    sums = few_sums("D-add", sums, add_packed, fan_in=2)
     atoms = []
     for old, part in zip(state.atoms, dictionary_parts(state.starts), strict=True):
         with labelled(f"classes {part.start}-{part.stop - 1}"):
