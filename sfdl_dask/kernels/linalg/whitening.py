@@ -56,6 +56,8 @@ def whitening(spread: Spread, count: int) -> np.ndarray:
     Past the rank of S_t they are seeded random directions.
     """
     _, within, between, weight, _ = spread
+    if not count:
+        return within[:0].copy()
     metric = within * np.float32(weight)
     metric[np.diag_indices(len(metric))] += 1
     root = linalg.cholesky(metric.T, lower=True, overwrite_a=True, check_finite=False)

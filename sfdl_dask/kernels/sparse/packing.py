@@ -44,13 +44,15 @@ def _pack(
 def pack(sums: AtomSums, k: int) -> PackedSums:
     ones = np.ones((len(sums.downhill), 1), np.float32)
     nothing = np.zeros((len(ones), k), np.int16)
-    return PackedSums(*_pack(sums.downhill, ones, nothing, ones), sums.curvature)
+    levels, steps = _pack(sums.downhill, ones, nothing, ones)
+    return PackedSums(levels, steps, sums.curvature)
 
 
 def add_packed(parts: list[PackedSums]) -> PackedSums:
     total, *others = parts
     for part in others:
-        total = PackedSums(*_pack(*total[:2], *part[:2]), total.curvature + part.curvature)
+        levels, steps = _pack(total.levels, total.steps, part.levels, part.steps)
+        total = PackedSums(levels, steps, total.curvature + part.curvature)
     return total
 
 

@@ -256,10 +256,16 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
         regions = Stage("regions", whitening.find_regions, frames, width=width)
         few = whitening.has_few_frames(sets.sizes.sum(), features.width, k)
         sums = Stage("scatter", whitening.find_scatter, frames, regions, spare=k if few else None)
+        rows = 0 if only_compares and k < features.width else k
         embedding = Stage(
-            "whitening", whitening.find_embedding, sums, regions, n_components=k, strength=strength
+            "whitening",
+            whitening.find_embedding,
+            sums,
+            regions,
+            n_components=rows,
+            strength=strength,
         )
-        if only_compares and k < features.width:
+        if not rows:
             return Stage("comparing model", finish_comparing, embedding, features=features)
         blocks = Stage("embedding", whitening.embed_blocks, frames, embedding, n_components=k)
         kept = Stage("exemplars", exemplars.choose_exemplars, blocks)
@@ -272,7 +278,9 @@ class SFDL(TransformerMixin, Enroller, MetricMethod, auto_wrap_output_keys=None)
             "seed": self._seed(),
         }
         first = Stage("margin start", start_descent, blocks, kept, version=2, **params)
-        solved = Loop("margin", descend, first, blocks, kept, tol=self.tol, until=self.max_iter)
+        solved = Loop(
+            "margin", descend, first, blocks, kept, version=2, tol=self.tol, until=self.max_iter
+        )
         return Stage("margin model", finish_margin, solved, embedding, kept, features=features)
 
     def _paper_stages(self, blocks: Stage, features: Features) -> Stage:
