@@ -44,7 +44,14 @@ SIDES = [(1, 1), (4, 1), (16, 1), (64, 1), (4, 4), (1, 16), (16, 4), (16, 16), (
 GALLERIES = (1, 10, 40, 200, 1000)
 PROBES = 60  # people of each kind, known and strange
 
-SHARED_USES = [(None, 1), (None, 4), (5, 4), (20, 1), (20, 4)]  # a gallery's size, and both lengths
+SHARED_USES = [
+    (None, 1),
+    (None, 4),
+    (5, 4),
+    (20, 1),
+    (20, 4),
+    (40, 4),
+]  # a gallery's size, and both lengths
 
 
 def moved(frame, zoom=1, degrees=0, shift=(0, 0)):
@@ -195,24 +202,28 @@ def changed_albums(albums, rng):
         yield name, np.array([rng.permutation(frames)[:8] for frames in own])
 
 
-def test_shared(table, model, albums, rng):
+def test_shared(table, model, albums, unchanged, rng):
+    """In the gallery of 40, only 5 people have the change. The rest are `unchanged`."""
     for name, changed in changed_albums(albums, rng):
         people = np.arange(len(changed))
         for size, length in SHARED_USES:
-            first, last = (
-                as_sets(list(part), people) for part in (changed[:, :length], changed[:, -length:])
-            )
+            first, last = list(changed[:, :length]), list(changed[:, -length:])
             if size is None and model.calibration_.verification:
                 pairs = np.argwhere(np.ones((len(people), len(people))))
-                accepted = verify(model, [*first, *last], np.add(pairs, [0, len(people)])).accepted
+                accepted = verify(model, first + last, np.add(pairs, [0, len(people)])).accepted
                 same, undecided = pairs[:, 0] == pairs[:, 1], np.ma.getmaskarray(accepted)
                 accepted = np.ma.filled(accepted, False)
                 parts = (accepted & ~same, ~same, accepted & same, same, undecided & same)
                 table[name, f"verify, {length}"] += np.sum(parts, axis=1)
-            elif size and 1.5 * size < len(people):
-                counts = table[name, f"gallery of {size}, {length}"]
-                for known in people[: len(people) // size * size].reshape(-1, size)[:4]:
-                    found = identify(model, last, gallery=first[known])
+            elif size and 1.5 * (count := 5 if size == 40 else size) < len(people):
+                counts, rest = (
+                    table[name, f"gallery of {size}, {length}"],
+                    unchanged[: size - count],
+                )
+                for known in people[: len(people) // count * count].reshape(-1, count)[:4]:
+                    labels = [*known, *range(-len(rest), 0)]
+                    gallery = as_sets([first[i] for i in known] + rest, labels)
+                    found = identify(model, last, gallery=gallery)
                     tally(counts, found, people, known)
                     counts[4] -= sum(found[i].accepted is None for i in np.setdiff1d(people, known))
 
@@ -229,8 +240,9 @@ def one_draw(table, name, pictures, seed, options):
     model, names = METHODS[name]().fit(sets), name.startswith("sfdl")
     set_thresholds(model, sets, far=options.far, pair_far=options.far if names else None, seed=seed)
     if options.shared:
+        own = [albums.albums[i] for i in albums.having(strangers, 8)[:PROBES]]
         test_shared(
-            table, model, [albums.albums[i] for i in albums.having(strangers, 8)[:PROBES]], rng
+            table, model, own, list(albums.sets(albums.having(others, 4)[:40], 4, False)), rng
         )
         return
     test_galleries(table, model, albums, strangers, others, rng)

@@ -13,13 +13,14 @@ from sfdl_dask.data.views import evenly, thinned
 from sfdl_dask.decisions import thresholds
 from sfdl_dask.decisions.footage import appraise, doubt_faceless
 from sfdl_dask.decisions.scores import Subjects, stock_threshold
-from sfdl_dask.decisions.second_opinion import doubt_matches, impressions_of
+from sfdl_dask.decisions.second_opinion import doubt_matches
 from sfdl_dask.decisions.thresholds import RIVALS
 from sfdl_dask.methods.calibration import SteppedThresholds, Thresholds
 from sfdl_dask.validation import Count, checked
 
 NO_THRESHOLD = "The model has no threshold, so even a stranger gets a name. Train with --far RATE."
 _MOST_STAND_INS = 1000  # of a gallery's sets, which act as strangers to the rest
+_MATCH_AND_LAST_RIVALS = [0, *range(RIVALS - 5, RIVALS + 1)]
 
 
 class Candidate(NamedTuple):
@@ -82,6 +83,7 @@ class Identifying:
         self.model, self.subjects = model, Subjects(model, gallery)
         self.known, self.standing = model.calibration_.open_set, None
         gallery, count = self.subjects.gallery, len(self.subjects.names)
+        self.asks_twice = gallery is not None and bool(getattr(self.known, "second_opinion", None))
         self.subjects.tiles  # noqa: B018 (computed before any copy is made)
         if gallery is None or not isinstance(self.known, Thresholds):
             return
@@ -94,8 +96,6 @@ class Identifying:
             self.doubts = np.array(
                 [None if None in doubts[sets] else doubts[sets[0]] for sets in own]
             )
-            if opinion := self.known.second_opinion:
-                self.impressions = impressions_of(opinion, gallery)
 
     def _standing(self, gallery: Sets, far: float) -> float:
         """Each of the gallery's people is a stranger to the others, in its own footage.
@@ -114,9 +114,12 @@ class Identifying:
         if isinstance(probes, list) and probes and isinstance(probes[0], Probe):
             return self._in_footage(probes, top)
         probes = as_sets(probes)
-        needed = 1 if self.standing is None else RIVALS + 1
+        needed = RIVALS + 1 if self.standing is not None or self.asks_twice else 1
         positions, scores = self.subjects.nearest(probes, max(top, needed))
         limits, reasons = self._thresholds(probes, positions[:, 0], scores)
+        if self.asks_twice:
+            matches = np.flatnonzero((scores[:, 0] > limits) & ~reasons.astype(bool))
+            reasons[matches] = self._second_opinions(probes.take(matches), positions[matches])
         names, found = self.subjects.names[positions[:, :top]], []
         columns = (probes.names, names, scores[:, :top], limits, reasons, probes.sizes)
         for probe, subjects, row, limit, reason, size in zip(
@@ -126,6 +129,15 @@ class Identifying:
             accepted, threshold = (None, None) if reason else (row[0] > limit, limit)
             found.append(Identity(str(probe), candidates, accepted, threshold, reason, size, size))
         return found
+
+    def _second_opinions(self, probes: Sets, positions: np.ndarray) -> list[str | None]:
+        """A small gallery counts whole. For a large one, the last few runners-up stand in."""
+        gallery, is_large = self.subjects.gallery, self.standing is not None
+        assert gallery is not None
+        people = self.subjects.names[
+            positions[:, _MATCH_AND_LAST_RIVALS] if is_large else positions
+        ]
+        return doubt_matches(self.known, probes, gallery, people, stands_out=is_large)
 
     def _in_footage(self, probes: list[Probe], top: int) -> list[Identity]:
         faces = [sets for probe in probes for sets in (probe.sets, probe.others) if sets]
@@ -164,10 +176,6 @@ class Identifying:
             limits = thresholds.look_up(known.matched, len(gallery), lengths, self.lengths[nearest])
             for i, doubt in enumerate(self.doubts[nearest]):
                 reasons[i] = reasons[i] or (doubt and f"About its nearest in the gallery: {doubt}")
-            matches = np.flatnonzero((scores[:, 0] > limits) & ~reasons.astype(bool))
-            if known.second_opinion and len(matches):
-                theirs = self.subjects.names[nearest[matches], None] == gallery.subjects
-                reasons[matches] = doubt_matches(known, probes[matches], self.impressions, theirs)
         if limits is None:
             return np.zeros(count), np.full(count, NO_THRESHOLD, object)
         if isinstance(known, Thresholds) and known.floor is not None:

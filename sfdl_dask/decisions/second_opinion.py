@@ -29,7 +29,7 @@ _REASON = (
 
 _DISTORTIONS, _FRAMES_DISTORTED, _REGIONS = 576, 4, GRID**2 // 2
 _MOST_PEOPLE, _SETS_OF_A_PERSON, _MOST_FRAMES, _MOST_DIRECTIONS = 64, 4, 640, 320
-_FRAMES_OF_A_SET, _FRAMES_FOR_A_TASK = 16, 1024
+_FRAMES_OF_A_SET, _FRAMES_FOR_A_TASK, _PROBES_AT_ONCE = 16, 1024, 256
 _SHRINKAGE, _FAINT = 2, 3  # in mean variances of a face; in median energies of a distortion
 _CHANCE = 1.5  # the agreement along distortions that needs no explaining, in strangers' spreads
 _WEIGHTS, _SHARE = (0.5, 0.9), 0.6  # of what would cancel the agreement of one person's faces
@@ -41,8 +41,8 @@ class Impressions(NamedTuple):
     whole: np.ndarray
     distortion: np.ndarray
 
-    def one(self, position: int) -> "Impressions":
-        return Impressions(*(part[position, None] for part in self))
+    def take(self, positions: Any) -> "Impressions":
+        return Impressions(*(part[positions] for part in self))
 
 
 def learn_second_opinion(sets: Sets) -> SecondOpinion:
@@ -135,19 +135,25 @@ def _means(sets: Sets, regions: RegionWhitening) -> np.ndarray:
     return np.array([_described(levels_of(own, SIDE), regions).mean(0) for own in sets.read()])
 
 
-def _is_explained(
-    opinion: SecondOpinion, one: Impressions, gallery: Impressions, theirs: np.ndarray, far: float
-) -> bool:
-    """Whether footage may be why a set is like the gallery's sets in the mask `theirs`.
+def _doubt(
+    known: Thresholds, one: Impressions, others: Impressions, theirs: np.ndarray, stands_out: bool
+) -> str | None:
+    """A reason, if footage may be why a set is like those of the `others` in the mask `theirs`.
 
-    The other people's sets show what it adds, even where no simulated distortion is like it.
+    The rest are other people's. They show what footage adds, even where no simulated distortion is
+    like it. A match that `stands_out` from them has allowed for that already, and for their number.
     """
+    opinion = known.second_opinion
+    assert opinion
     centres, spreads = opinion.usual[:, :, None]
-    faces, distortion = (_agreements(one, gallery)[:, 0] - centres) / spreads
-    rivals = -np.inf if theirs.all() else faces[~theirs].mean()
+    found = (_agreements(one, others)[:, 0] - centres) / spreads
+    if stands_out:
+        found, theirs = found[:, theirs] - found[:, ~theirs].mean(1, keepdims=True), theirs[theirs]
+    faces, distortion = found[:, theirs]
+    rivals = -np.inf if theirs.all() else found[0, ~theirs].mean()
     beyond = faces - np.maximum(opinion.weight * (distortion - _CHANCE), rivals)
-    level = -NormalDist().inv_cdf(far / len(theirs))
-    return bool(max(rivals, *distortion[theirs]) > _CHANCE and beyond[theirs].max() < level)
+    level = -NormalDist().inv_cdf(known.far / len(theirs))
+    return _REASON if max(rivals, *distortion) > _CHANCE and beyond.max() < level else None
 
 
 def doubt_pairs(known: Thresholds, sets: Sets, pairs: np.ndarray) -> list[str | None]:
@@ -155,22 +161,23 @@ def doubt_pairs(known: Thresholds, sets: Sets, pairs: np.ndarray) -> list[str | 
     if known.second_opinion is None or not len(pairs):
         return [None] * len(pairs)
     used, pairs = paired(sets, pairs)
-    opinion, theirs = known.second_opinion, np.ones(1, bool)
-    seen = impressions_of(opinion, used)
-    return [
-        _REASON if _is_explained(opinion, seen.one(i), seen.one(j), theirs, known.far) else None
-        for i, j in pairs
-    ]
+    seen, theirs = impressions_of(known.second_opinion, used), np.ones(1, bool)
+    return [_doubt(known, seen.take([i]), seen.take([j]), theirs, False) for i, j in pairs]
 
 
 def doubt_matches(
-    known: Thresholds, probes: Sets, gallery: Impressions, theirs: np.ndarray
+    known: Thresholds, probes: Sets, gallery: Sets, people: np.ndarray, *, stands_out: bool
 ) -> list[str | None]:
-    """As `doubt_pairs`. Each probe has a row of `theirs`, which marks its match's sets."""
-    opinion = known.second_opinion
-    assert opinion
-    seen = impressions_of(opinion, probes)
-    return [
-        _REASON if _is_explained(opinion, seen.one(i), gallery, own, known.far) else None
-        for i, own in enumerate(theirs)
-    ]
+    """As `doubt_pairs`. A probe's row of `people` names its match, and then some or all others."""
+    if known.second_opinion is None or not len(probes):
+        return [None] * len(probes)
+    doubts = []
+    for first in range(0, len(probes), _PROBES_AT_ONCE):
+        some = slice(first, first + _PROBES_AT_ONCE)
+        near = gallery.take(np.isin(gallery.subjects, people[some]))
+        seen, listed = (impressions_of(known.second_opinion, s) for s in (probes[some], near))
+        for i, row in enumerate(people[some]):
+            own = np.flatnonzero(np.isin(near.subjects, row))
+            theirs = near.subjects[own] == row[0]
+            doubts.append(_doubt(known, seen.take([i]), listed.take(own), theirs, stands_out))
+    return doubts

@@ -67,6 +67,15 @@ def test_strangers_who_share_a_change_keep_the_rate(change):
     assert np.mean([bool(one.accepted) for row in named for one in row]) < 1.5 * FAR
 
 
+def test_one_changed_set_in_a_large_gallery_draws_no_strangers():
+    model, first, second = calibrated()
+    drawn = simulate("memory://listed", subjects=40, clips=1, frames=2, size=(48, 48), seed=1)
+    gallery = as_sets([CHANGES["shift"](first[0]), *as_sets(drawn)], range(41))
+    found = identify(model, list(map(CHANGES["shift"], second[1:])), gallery=gallery)
+    assert np.mean([bool(one.accepted) for one in found]) < 1.5 * FAR
+    assert np.mean(["Both sides share" in (one.reason or "") for one in found]) > 0.5
+
+
 def test_familiar_footage_keeps_its_decisions_in_a_saved_model(tmp_path):
     model, first, second = calibrated()
     model.save(tmp_path / "model")
