@@ -80,6 +80,17 @@ def test_workers_and_resuming_change_no_bit(client, tmp_path):
     np.testing.assert_array_equal(spread["atoms"], alone["atoms"])
 
 
+def test_a_point_too_large_for_three_steps_descends_with_one_and_resumes(monkeypatch, tmp_path):
+    model, data = SFDL(whitening=10, max_iter=6, tol=0), crowd(20)
+    usual = model.fit(*data).history_["objective"]
+    monkeypatch.setattr(descent, "_HISTORY_BYTES", 1)
+    whole = model.fit(*data).history_["objective"]
+    assert (np.diff(whole) < 0).all() and whole[:2] == usual[:2] and whole != usual
+    with checkpointing(tmp_path):
+        model.set_params(max_iter=3).fit(*data)
+        assert model.set_params(max_iter=6).fit(*data).history_["objective"] == whole
+
+
 def test_no_iteration_computes_no_loss(monkeypatch):
     monkeypatch.setattr(descent, "loss_and_gradient", None)
     model = SFDL(whitening=10, max_iter=0).fit(*crowd(5))

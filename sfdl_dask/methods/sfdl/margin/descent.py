@@ -17,7 +17,7 @@ from sfdl_dask.methods.sfdl.margin import rivals
 from sfdl_dask.methods.sfdl.paper.solver import converged
 from sfdl_dask.runtime.checkpoints import Checkpoints
 from sfdl_dask.runtime.progress import report
-from sfdl_dask.runtime.tasks import Node, add, compute, persist, task, tree
+from sfdl_dask.runtime.tasks import Node, add, compute, persist, persist_soon, task, tree
 
 _MEMORY, _FIRST_STEP, _BACKTRACKS, _SHRINK = 3, 0.5, 6, 0.3
 _HISTORY_BYTES = 160e6  # a large point remembers fewer steps, as few as one
@@ -83,21 +83,34 @@ def _pulled(
     point: np.ndarray, found: tuple[float, np.ndarray], last: Search, starts: np.ndarray
 ) -> Search:
     """J and its gradient: the margin that was `found`, and the pull towards the origin."""
-    moved, subjects = point - last["origin"], len(starts) - 1
-    pull = moved * np.float32(_PULL / subjects)
-    pull[starts[-1] :] *= max(1, subjects / _PEOPLE_FOR_W)
-    loss = np.array(found[0] + _dot(moved, pull) / 2)
-    return {"point": point, "loss": loss, "gradient": np.add(found[1], pull, out=pull)}
+    pull, subjects, loss = point - last["origin"], len(starts) - 1, found[0]
+    strengths = _PULL / subjects, _PULL / min(subjects, _PEOPLE_FOR_W)
+    for moved, strength in zip(np.split(pull, starts[-1:]), strengths, strict=True):
+        loss += strength * _dot(moved, moved) / 2
+        moved *= strength
+    return {"point": point, "loss": np.array(loss), "gradient": np.add(found[1], pull, out=pull)}
+
+
+def _older_steps(point: np.ndarray) -> int:
+    """How many are remembered besides the last."""
+    return min(_MEMORY, int(_HISTORY_BYTES // point.nbytes)) - 1
+
+
+def _with_room(search: Search) -> Search:
+    """A search that has no steps yet, or room for only one, gets an empty history."""
+    if "steps" in search and _older_steps(search["point"]) > 0:
+        return search
+    nothing = np.zeros((0, *search["point"].shape), np.float32)
+    return search | {"steps": nothing, "changes": nothing}
 
 
 def _arrive(here: Search, last: Search) -> Search:
     if "gradient" not in last:
-        nothing = np.zeros((0, *here["point"].shape), np.float32)
-        return last | here | {"steps": nothing, "changes": nothing}
+        return last | here
     new = {"steps": here["point"] - last["point"], "changes": here["gradient"] - last["gradient"]}
     if min(_dot(one, new["changes"]) for one in new.values()) <= 1e-30:
         return last | here
-    older = min(_MEMORY, int(_HISTORY_BYTES // here["point"].nbytes)) - 1
+    older = _older_steps(here["point"])
     history = {
         name: np.concatenate([last[name][-older:], one[None]]) if older > 0 else one[None]
         for name, one in new.items()
@@ -110,11 +123,11 @@ def _loss(search: Search) -> float:
 
 
 def _visit(margin: Margin, point: Node, state: Descent) -> tuple[Node, float]:
-    """The search as it would be at this point, only planned, and J there."""
+    """The point with J and its gradient there, and J."""
     here = task("margin-step", _pulled, point, margin(point), state.search, state.starts)
     loss = task("margin-step", _loss, here)
     persist([here, loss])
-    return task("margin-step", _arrive, here, state.search), compute([loss])[0]
+    return here, compute([loss])[0]
 
 
 def _standing(history: list[float], starts: np.ndarray, search: Node) -> Descent:
@@ -122,8 +135,13 @@ def _standing(history: list[float], starts: np.ndarray, search: Node) -> Descent
     return Descent(history, starts, search)
 
 
-def _moved(state: Descent, search: Node, loss: float) -> Descent:
-    return _standing([*state.history, loss], state.starts, search)
+def _moved(state: Descent, here: Node, loss: float) -> Descent:
+    """On threads the search is put off, so that the caller can first free the forgotten step."""
+    last = task("margin-step", _with_room, state.search)
+    persist([last])
+    search = task("margin-step", _arrive, here, last)
+    persist_soon([search])
+    return Descent([*state.history, loss], state.starts, search)
 
 
 def _search_at(point: np.ndarray) -> Search:
@@ -150,7 +168,7 @@ def step(state: Descent, margin: Margin) -> Descent:
         if loss < before:
             return _moved(state, trial, loss)
         del trial  # a large point and its gradient
-    return _moved(state, state.search, before)
+    return state._replace(history=[*state.history, before])
 
 
 def _apart(search: Search, name: str) -> Search:
@@ -188,6 +206,7 @@ def descend(
         if state.iteration >= until or converged(state.history, tol):
             return state
         state = step(state, margin)
+        persist([state.search])
         if checkpoints.due:
             state = _saved(state, checkpoints)
 
