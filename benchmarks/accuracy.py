@@ -16,7 +16,7 @@ from sources import Public
 from sfdl_dask import SDA, SFDL
 from sfdl_dask.data.inputs import as_sets
 from sfdl_dask.data.views import some_frames, thinned
-from sfdl_dask.decisions.verify import balanced_threshold
+from sfdl_dask.decisions.pair_lists import balanced_threshold
 from sfdl_dask.evaluation.protocols.design import Design
 from sfdl_dask.evaluation.protocols.open_set import open_set
 from sfdl_dask.evaluation.protocols.trials import Identification

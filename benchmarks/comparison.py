@@ -31,6 +31,8 @@ def entries(name, descriptor=None):
         return [found[0] | {"set": {"descriptor": descriptor}}]
     if name in BOTH_PRESETS:
         found.append({"name": name, "label": f"{name} (paper)", "preset": "paper"})
+    if name == "sfdl":
+        found.append(found[-1] | {"label": "sfdl (paper), untrained", "set": {"max_iter": 0}})
     return found
 
 
