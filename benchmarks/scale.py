@@ -145,6 +145,7 @@ def main():
         print(f"peak memory: worker {peak / 1e9:.2f} GB, client {peak_memory() / 1e9:.2f} GB")
         error = abs(cost.peak(args.workers) / peak - 1)
         show(f"error of the predicted {cost.peak(args.workers) / 1e9:.2f} GB", error)
+        print(f"{n:,} frames: {seconds:.0f} s in all")
         if args.default or args.train_only:
             return
         show("recall of other-subject neighbours", recall(*searched))
@@ -154,8 +155,7 @@ def main():
     (k, d), atoms = model.projection_.shape, len(model.fitted["atoms"])
     scored = trial.calibration_sets.sizes.sum() + trial.test_sets.sizes.sum()
     floor = (args.iterations * 2 * n * k * (atoms + 2 * d) + 2 * scored * k * (atoms + d)) / rate
-    print(f"{n:,} frames, {atoms:,} atoms: {seconds:.0f} s in all")
-    print(f"bare products at {rate / 1e9:.0f} GFLOP/s: {floor:.0f} s")
+    print(f"bare products with {atoms:,} atoms at {rate / 1e9:.0f} GFLOP/s: {floor:.0f} s")
     show("time over the bare products'", seconds / floor)
     show("graph time over the bare products'", graph_seconds / floor)
 

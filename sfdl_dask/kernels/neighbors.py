@@ -88,10 +88,21 @@ def split_into_clumps(block: Labelled, axes: np.ndarray) -> Clumps:
     return Clumps(rows, starts, sketches[rows], centres)
 
 
+@ordered_kernel
+def _keep_kind(distances: np.ndarray, firsts: np.ndarray, stops: np.ndarray, kind: int) -> None:
+    """Row i's class has the columns from firsts[i] to stops[i]."""
+    for i in range(len(distances)):
+        if kind == OTHER:
+            distances[i, firsts[i] : stops[i]] = np.inf
+        else:
+            distances[i, : firsts[i]] = distances[i, stops[i] :] = np.inf
+
+
 def rivals(own: Centres, others: Centres, kind: int) -> np.ndarray:
     """(own, others): the distances to the centres of this kind, and infinity to the rest."""
     distances = facing(own.sketches) @ others.sketches.T
-    distances[(own.labels[:, None] == others.labels) == (kind == OTHER)] = np.inf
+    firsts, stops = np.searchsorted(others.labels, [own.labels, own.labels + 1])
+    _keep_kind(distances, firsts, stops, kind)
     return distances
 
 
@@ -174,6 +185,8 @@ def search(
         )
         found = nearest.distances[places], nearest.numbers[places]
         for block, others in zip(blocks, clumps, strict=True):
+            if kind == SAME and not np.isin(others.centres.labels, own.centres.labels).any():
+                continue
             visited = rivals(own.centres, others.centres, kind) < reach.radii[:, kind, None]
             _visit(queries, own, faced, block, others, visited.T.copy(), *found)
         nearest.distances[places], nearest.numbers[places] = found

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
 
 from sfdl_dask.errors import InputError
+from sfdl_dask.kernels.simd.dot import padded
 from sfdl_dask.kernels.sparse.coding import Effort, improve_codes
 from sfdl_dask.runtime.tasks import compute, share, task
 from sfdl_dask.validation import Number, checked
@@ -33,7 +34,7 @@ def _matrix(name: str, values: Any) -> np.ndarray:
 
 def _code(signals: np.ndarray, dictionary: np.ndarray, alpha: float) -> tuple[csr_array, bool]:
     nothing = csr_array((len(signals), len(dictionary)), dtype=np.float32)
-    codes, optimal = improve_codes(signals, [dictionary], nothing, alpha, _EFFORT)
+    codes, optimal = improve_codes(signals, padded(dictionary), nothing, alpha, _EFFORT)
     codes.sort_indices()
     return codes, optimal
 

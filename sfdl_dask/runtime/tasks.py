@@ -25,6 +25,7 @@ from dask.task_spec import List, Task, TaskRef
 from sfdl_dask import __version__
 from sfdl_dask.runtime.cluster.checks import check_version
 from sfdl_dask.runtime.context import holding
+from sfdl_dask.runtime.derived import derived
 from sfdl_dask.runtime.supplies import deliver_supplies
 from sfdl_dask.runtime.threads import one_blas_thread
 from sfdl_dask.runtime.user_code import Parcel, carries_user_code
@@ -314,7 +315,7 @@ def _graph(nodes: list[Node]) -> tuple[dict[str, Any], list[Node]]:
 def _aligned(value: Any) -> Any:
     """Arrays can arrive at odd addresses, where NumPy takes paths that round differently."""
     if isinstance(value, np.ndarray):
-        return value if value.flags.aligned else value.copy("K")
+        return value if value.flags.aligned else derived(np.copy, value)
     if type(value) is dict:
         return {name: _aligned(item) for name, item in value.items()}
     if isinstance(value, tuple | list):

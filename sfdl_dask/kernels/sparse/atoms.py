@@ -21,31 +21,32 @@ class AtomSums(NamedTuple):
 
 
 @ordered_kernel
-def _reconstruct(
+def _residuals(
+    signals: np.ndarray,
     starts: np.ndarray,
     atoms: np.ndarray,
     values: np.ndarray,
     own: np.ndarray,
     dictionary: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    whole = padded_zeros(len(own), dictionary.shape[1])
-    part = padded_zeros(len(own), dictionary.shape[1])
-    for i in range(len(own)):
+) -> np.ndarray:
+    n = len(signals)
+    both = padded_zeros(2 * n, dictionary.shape[1])
+    for i in range(n):
+        for column in range(signals.shape[1]):
+            both[n + i, column] = signals[i, column]
         for entry in range(starts[i], starts[i + 1]):
-            if own[i, 0] <= atoms[entry] < own[i, 1]:
-                add_scaled(part, i, values[entry], dictionary, atoms[entry])
-            else:
-                add_scaled(whole, i, values[entry], dictionary, atoms[entry])
-        add_scaled(whole, i, 1.0, part, i)
-    return whole, part
+            row = i + n * (own[i, 0] <= atoms[entry] < own[i, 1])
+            add_scaled(both, row, -values[entry], dictionary, atoms[entry])
+        add_scaled(both, i, 1.0, both, n + i)
+    return both
 
 
-def reconstruct(
-    codes: csr_array, own: np.ndarray, dictionary: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """AD and ÂD, each (frames, k), from a `padded` dictionary."""
-    whole, part = _reconstruct(codes.indptr, codes.indices, codes.data, own, dictionary)
-    return whole[:, :k], part[:, :k]
+def residuals(
+    signals: np.ndarray, codes: csr_array, own: np.ndarray, dictionary: np.ndarray
+) -> np.ndarray:
+    """(2, frames, k): Y − AD and Y − ÂD, from a `padded` dictionary."""
+    both = _residuals(signals, codes.indptr, codes.indices, codes.data, own, dictionary)
+    return both.reshape(2, len(signals), -1)[:, :, : signals.shape[1]]
 
 
 @ordered_kernel
@@ -54,7 +55,7 @@ def _accumulate(
     atoms: np.ndarray,
     values: np.ndarray,
     own: np.ndarray,
-    residuals: np.ndarray,
+    pushes: np.ndarray,
     class_start: np.ndarray,
     sums: AtomSums,
 ) -> None:
@@ -68,7 +69,7 @@ def _accumulate(
         for entry in range(starts[i], starts[i + 1]):
             first = class_start[atoms[entry]]
             row = i + len(own) * (own[i, 0] <= first < own[i, 1])
-            add_scaled(downhill, atoms[entry], values[entry], residuals, row)
+            add_scaled(downhill, atoms[entry], values[entry], pushes, row)
             classes[n_classes] = first
             n_classes += last[first] < 0
             previous[entry], last[first] = last[first], entry
@@ -105,19 +106,19 @@ def atom_sums(
     features: Sequence[np.ndarray],
     codes: Sequence[csr_array],
     own: Sequence[np.ndarray],
-    atoms: Sequence[np.ndarray],
+    dictionary: np.ndarray,
     starts: np.ndarray,
 ) -> AtomSums:
     """G and H over some blocks of frames. Class p has the atoms from starts[p] to starts[p + 1]."""
-    dictionary, k, sizes = padded(*atoms), atoms[0].shape[1], np.diff(starts)
+    sizes = np.diff(starts)
     curvature = np.zeros((len(dictionary), sizes.max()), np.float32)
-    sums = AtomSums(padded_zeros(len(dictionary), k), curvature)
+    sums = AtomSums(padded_zeros(*dictionary.shape), curvature)
     class_start = np.repeat(starts[:-1], sizes)
     for rows, code, ranges in zip(features, codes, own, strict=True):
-        whole, part = reconstruct(code, ranges, dictionary, k)
-        residual = rows - whole
-        residuals = padded(residual, residual + rows - part)  # for other atoms, and for own ones
-        _accumulate(code.indptr, code.indices, code.data, ranges, residuals, class_start, sums)
+        arrays = code.indptr, code.indices, code.data, ranges
+        pushes = _residuals(rows, *arrays, dictionary)
+        pushes[len(rows) :] += pushes[: len(rows)]  # own atoms feel both residuals
+        _accumulate(*arrays, pushes, class_start, sums)
     return sums
 
 

@@ -9,7 +9,6 @@ and an atom that suits one frame soon reaches those like it. The search only cho
 values are found exactly, so the objective falls all the same.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -228,7 +227,7 @@ def _pool_of(parts: list[csr_array]) -> _Pool:
 
 def improve_codes(
     signals: np.ndarray,
-    atoms: Sequence[np.ndarray],
+    dictionary: np.ndarray,
     codes: csr_array,
     penalty: float,
     effort: Effort,
@@ -237,10 +236,10 @@ def improve_codes(
 ) -> tuple[csr_array, bool]:
     """Better codes, and whether they are known to be optimal. `working_set` has the objective.
 
-    `signals` is (n, k), the `atoms` stack to (K, k), and `codes` is (n, K). Row i of `own` holds
-    the first atom of signal i's class and the one after its last.
+    `signals` is (n, k), `dictionary` is (K, k) and `padded`, and `codes` is (n, K). Row i of `own`
+    holds the first atom of signal i's class and the one after its last.
     """
-    (n, k), dictionary = signals.shape, padded(*atoms)
+    n, k = signals.shape
     own = np.zeros((n, 2), np.int64) if own is None else own
     if coupling is None:
         coupling = Coupling(np.zeros(n, np.float32), csr_array((n, n), dtype=np.float32), [])

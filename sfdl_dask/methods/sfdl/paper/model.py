@@ -10,15 +10,14 @@ from sfdl_dask.data.sets import Sets
 from sfdl_dask.kernels.labelled import Labelled
 from sfdl_dask.kernels.linalg.subspaces import captured_energy, directions_of_rows, effective_rank
 from sfdl_dask.kernels.ragged import starts_of
-from sfdl_dask.kernels.simd.dot import padded
-from sfdl_dask.kernels.sparse.atoms import reconstruct
+from sfdl_dask.kernels.sparse.atoms import residuals
 from sfdl_dask.methods.features.extraction import Features
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks
 from sfdl_dask.methods.sfdl.directions import class_directions
 from sfdl_dask.methods.sfdl.embedding import Embedding
 from sfdl_dask.methods.sfdl.model import Model
 from sfdl_dask.methods.sfdl.paper.graph import Codes
-from sfdl_dask.methods.sfdl.paper.state import State, dictionary_parts
+from sfdl_dask.methods.sfdl.paper.state import State, dictionary_of, dictionary_parts
 from sfdl_dask.runtime.tasks import compute, task
 
 _TILE = 512
@@ -37,10 +36,10 @@ def _bases(atoms: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _reconstructed(block: Labelled, codes: Codes, atoms: list[np.ndarray]) -> Labelled:
+def _reconstructed(projected: Labelled, codes: Codes, atoms: list[np.ndarray]) -> Labelled:
     nothing = np.zeros((len(codes.frames), 2), np.int64)
-    rows, _ = reconstruct(codes.matrix, nothing, padded(*atoms), atoms[0].shape[1])
-    return block._replace(frames=rows)
+    missed, _ = residuals(projected.frames, codes.matrix, nothing, dictionary_of(atoms))
+    return projected._replace(frames=projected.frames - missed)
 
 
 def finish_paper(
@@ -54,7 +53,7 @@ def finish_paper(
         parts = zip(state.atoms, dictionary_parts(state.starts), strict=True)
         nodes = [task("bases", _bases, a, state.starts[p.start : p.stop + 1]) for a, p in parts]
     else:
-        pairs = zip(blocks.nodes, state.codes, strict=True)
+        pairs = zip(state.projected, state.codes, strict=True)
         rows = [task("bases", _reconstructed, *pair, state.atoms) for pair in pairs]
         nodes = [class_directions(blocks, rows, np.diff(state.starts).max())]
     bases = [basis for part in compute(nodes) for basis in part]

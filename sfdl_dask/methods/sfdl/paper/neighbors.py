@@ -10,14 +10,14 @@ import numpy as np
 
 from sfdl_dask.kernels import neighbors as kernels
 from sfdl_dask.kernels.labelled import Labelled
-from sfdl_dask.kernels.neighbors import Centres, Clumps, Reach
+from sfdl_dask.kernels.neighbors import SAME, Centres, Clumps, Reach
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks, runs
 from sfdl_dask.methods.sfdl.paper.spectrum import Spectrum
 from sfdl_dask.runtime.tasks import Node, persist, task, wait
 
 EXACT_UP_TO = 4096
 _SAMPLE, _SKETCH = 256, 94
-_CLUMP_RECALL, _TAIL_RECALL = 0.985, 0.998
+_CLUMP_RECALL, _TAIL_RECALL = 0.975, 0.998
 BAND = 65536  # frames of other blocks that a worker holds at a time
 
 
@@ -91,14 +91,22 @@ def _effort(
     return visits, np.clip(cosines, 0, 1)
 
 
+def _of_classes(index: Centres, labels: np.ndarray) -> Centres:
+    rows = slice(*np.searchsorted(index.labels, [labels[0], labels[-1] + 1]))
+    return Centres(*(field[rows] for field in index))
+
+
 def _reach(clumps: Clumps, index: Centres, effort: tuple[list[int], np.ndarray]) -> Reach:
     radii, (visits, cosines) = _everywhere(clumps).radii, effort
     for first in range(0, len(radii), _SAMPLE):
         rows = slice(first, first + _SAMPLE)
         own = Centres(*(field[rows] for field in clumps.centres))
         for kind, count in enumerate(visits):
-            if count < len(index.labels):
-                radii[rows, kind] = np.partition(kernels.rivals(own, index, kind), count)[:, count]
+            among = _of_classes(index, own.labels) if kind == SAME else index
+            if count < len(among.labels):
+                distances = kernels.rivals(own, among, kind)
+                distances.partition(count)
+                radii[rows, kind] = distances[:, count]
     return Reach(radii, cosines)
 
 

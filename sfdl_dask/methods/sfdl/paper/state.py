@@ -7,8 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sfdl_dask.kernels.labelled import Labelled
+from sfdl_dask.kernels.simd.dot import padded
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks, runs
 from sfdl_dask.methods.sfdl.paper.graph import Codes
+from sfdl_dask.runtime.derived import derived
 from sfdl_dask.runtime.tasks import Node, spread, task
 
 _ATOMS_FOR_A_TASK, _MOST_PARTS = 2048, 16
@@ -51,6 +53,11 @@ def project(blocks: ClassBlocks, projection: Node) -> list[Node]:
 def dictionary_parts(starts: np.ndarray) -> list[slice]:
     """The classes that each task of the D step updates."""
     return runs(len(starts) - 1, int(np.clip(starts[-1] // _ATOMS_FOR_A_TASK, 2, _MOST_PARTS)))
+
+
+def dictionary_of(atoms: list[np.ndarray]) -> np.ndarray:
+    """D, stacked and `padded`. As a task of its own, it would leave one worker for all the rest."""
+    return derived(padded, *atoms)
 
 
 def _pack_model(projection: Projection, atoms: list[np.ndarray]) -> dict[str, np.ndarray]:

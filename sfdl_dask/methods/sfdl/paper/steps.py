@@ -6,8 +6,7 @@ import numpy as np
 
 from sfdl_dask.kernels import projection as w_kernels
 from sfdl_dask.kernels.labelled import Labelled
-from sfdl_dask.kernels.simd.dot import padded
-from sfdl_dask.kernels.sparse.atoms import AtomSums, atom_sums, reconstruct, update_atoms
+from sfdl_dask.kernels.sparse.atoms import AtomSums, atom_sums, residuals, update_atoms
 from sfdl_dask.kernels.sparse.coding import Effort, coupling_energy, improve_codes
 from sfdl_dask.kernels.sparse.packing import PackedSums, add_packed, pack, unpack
 from sfdl_dask.methods.sfdl.blocks import ClassBlocks
@@ -17,6 +16,7 @@ from sfdl_dask.methods.sfdl.paper.state import (
     Objective,
     Projection,
     State,
+    dictionary_of,
     dictionary_parts,
     project,
 )
@@ -49,8 +49,8 @@ def _code(
 ) -> Codes:
     own = own_atoms(projected.labels, starts, objective.structured)
     coupling = couple(edges, codes, parcels, objective.graph_weight)
-    penalty = objective.code_sparsity / 2
-    matrix, _ = improve_codes(projected.frames, atoms, codes.matrix, penalty, effort, own, coupling)
+    rows, dictionary, penalty = projected.frames, dictionary_of(atoms), objective.code_sparsity / 2
+    matrix, _ = improve_codes(rows, dictionary, codes.matrix, penalty, effort, own, coupling)
     return Codes(codes.frames, matrix)
 
 
@@ -72,7 +72,8 @@ def _atom_sums(
     structured: bool,
 ) -> AtomSums:
     own = [own_atoms(block.labels, starts, structured) for block in projected]
-    return atom_sums([y.frames for y in projected], [a.matrix for a in codes], own, atoms, starts)
+    rows, matrices = [y.frames for y in projected], [a.matrix for a in codes]
+    return atom_sums(rows, matrices, own, dictionary_of(atoms), starts)
 
 
 def _packed_sums(projected: list[Labelled], *others: Any) -> PackedSums:
@@ -120,8 +121,8 @@ def _projection_sums(
     objective: Objective,
 ) -> np.ndarray:
     rows, own = projected.frames, own_atoms(block.labels, starts, objective.structured)
-    whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
-    return (whole + part + sparsity_targets(rows, objective)).T @ block.frames
+    whole, part = residuals(rows, codes.matrix, own, dictionary_of(atoms))
+    return (sparsity_targets(rows, objective) + 2 * rows - whole - part).T @ block.frames
 
 
 def projection_bound(
@@ -165,11 +166,11 @@ def _objective_sums(
     objective: Objective,
 ) -> float:
     rows, own = projected.frames, own_atoms(projected.labels, starts, objective.structured)
-    whole, part = reconstruct(codes.matrix, own, padded(*atoms), rows.shape[1])
+    whole, part = residuals(rows, codes.matrix, own, dictionary_of(atoms))
     log_cosh = w_kernels.sum_log_cosh(np.tanh(rows))
     return (
-        _squared(rows - whole)
-        + objective.structured * _squared(rows - part)
+        _squared(whole)
+        + objective.structured * _squared(part)
         + objective.code_sparsity * np.abs(codes.matrix.data).sum(dtype=np.float64)
         + objective.reconstruction_weight * objective.feature_sparsity * log_cosh
         + coupling_energy(codes.matrix, couple(edges, codes, parcels, objective.graph_weight))
