@@ -18,7 +18,7 @@ from sfdl_dask.decisions.strangers import Scores, Views
 from sfdl_dask.decisions.thresholds import check_rate, fit_grid
 from sfdl_dask.decisions.verify import check_scores_pairs
 from sfdl_dask.errors import InputError
-from sfdl_dask.methods.calibration import Grid, Thresholds
+from sfdl_dask.methods.calibration import Grid, SecondOpinion, Thresholds
 from sfdl_dask.methods.features.extraction import features_of
 from sfdl_dask.methods.features.memo import Memo, remembering
 from sfdl_dask.methods.interfaces import Identifies, Matches, supports
@@ -27,6 +27,7 @@ from sfdl_dask.methods.metric.estimators import MetricMethod
 _FEWEST_PEOPLE = 4  # two to train a copy, and two to compare
 _FALSE_ACCEPTS = 30  # expected above a threshold, for it to be steady
 _LOWEST_STOCK_RATE = 0.05  # what a network's stock threshold vouches for, among few people
+_NETWORK_WAIVER = 16  # shared footage moves a network's scores only so far
 _FEW_PEOPLE = 10  # who cannot justify a threshold below the stock one
 
 
@@ -112,8 +113,7 @@ def _measure(
     level = np.concatenate(levels)
     usual = np.exp(np.bincount(level, np.log(np.concatenate(distinct))) / np.bincount(level))
 
-    compares_pictures = (matched or paired) and footage.conditions is not None
-    opinion = learn_second_opinion(everyone) if compares_pictures else None
+    opinion = _second_opinion(model, everyone, by_network) if matched or paired else None
 
     def grid(found: list[Scores], rate: float) -> Grid | None:
         if not found:
@@ -138,6 +138,17 @@ def _measure(
             "sild": None,
         }
     model.calibration_ = model.calibration_.model_copy(update=changed)
+
+
+def _second_opinion(model: Any, sets: Sets, by_network: bool) -> SecondOpinion | None:
+    pictures = {len(shape) for shape in sets.frame_shapes} == {2}
+    if not pictures or len(np.unique(sets.subjects)) < _FEWEST_PEOPLE:
+        return None
+    if not by_network:
+        return learn_second_opinion(sets)
+    if model.name == "cosine":  # it must keep nothing of a face that it forgets
+        return None
+    return learn_second_opinion(sets).model_copy(update={"waiver": _NETWORK_WAIVER})
 
 
 def calibrate(

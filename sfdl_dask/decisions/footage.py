@@ -19,7 +19,7 @@ _MOST_SETS, _MOST_FRAMES, _FRAMES_FOR_A_TASK = 400, 3000, 4096
 _STEP = 0.05  # conditions are kept on a lattice, so that they are nobody's own
 _LEAST_REACH, _MOST_AGREEMENT, _FEW_PEOPLE = 0.3, 0.17, 10
 _FRAMES_SEARCHED = 4  # of a set, for a face
-ADVICE = "Calibrate on footage like it, or use a face network."
+_ADVICE = "Calibrate on footage like it, or use a face network."
 
 
 class _Looks(NamedTuple):
@@ -134,7 +134,7 @@ def _doubt(looks: _Looks, footage: Footage) -> str | None:
     if np.median(looks.outlines @ footage.outline) < footage.least:
         return "It does not look like the faces that set the threshold."
     if np.median(_distances(looks.conditions, footage.conditions).min(axis=1)) > footage.reach:
-        return f"Its light or sharpness is unlike all that set the threshold. {ADVICE}"
+        return f"Its light or sharpness is unlike all that set the threshold. {_ADVICE}"
     return None
 
 

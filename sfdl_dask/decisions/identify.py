@@ -88,7 +88,8 @@ class Identifying:
         if gallery is None or not isinstance(self.known, Thresholds):
             return
         if count > RIVALS + 1:
-            self.standing = self._standing(gallery, self.known.far)
+            rates = self.known.far / np.array([1, self.known.waiver or 1])
+            self.standing, self.standing_beyond_doubt = self._standings(gallery, rates)
         else:
             lengths, doubts = appraise(self.known.footage, gallery)
             own = np.split(np.arange(len(gallery)), self.subjects.starts[1:])
@@ -97,7 +98,7 @@ class Identifying:
                 [None if None in doubts[sets] else doubts[sets[0]] for sets in own]
             )
 
-    def _standing(self, gallery: Sets, far: float) -> float:
+    def _standings(self, gallery: Sets, rates: np.ndarray) -> np.ndarray:
         """Each of the gallery's people is a stranger to the others, in its own footage.
 
         Single frames stand out by chance further than sets do, so the higher standing counts.
@@ -107,8 +108,9 @@ class Identifying:
         for stand_ins in (whole, thinned(whole, 1)) if whole.sizes.max() > 1 else (whole,):
             positions, scores = self.subjects.nearest(stand_ins, RIVALS + 2)
             others = np.argsort(positions == people[:, None], axis=1, kind="stable")[:, :-1]
-            found.append(thresholds.standing_at(far, np.take_along_axis(scores, others, 1)))
-        return max(found)
+            highest = np.take_along_axis(scores, others, 1)
+            found.append([thresholds.standing_at(rate, highest) for rate in rates])
+        return np.asarray(np.max(found, axis=0))
 
     def __call__(self, probes: Any, top: int = 1) -> list[Identity]:
         if isinstance(probes, list) and probes and isinstance(probes[0], Probe):
@@ -119,6 +121,9 @@ class Identifying:
         limits, reasons = self._thresholds(probes, positions[:, 0], scores)
         if self.asks_twice:
             matches = np.flatnonzero((scores[:, 0] > limits) & ~reasons.astype(bool))
+            if self.known.waiver and len(matches):
+                high = self._beyond_doubt(probes.take(matches), positions[matches], scores[matches])
+                matches = matches[scores[matches, 0] <= high]
             reasons[matches] = self._second_opinions(probes.take(matches), positions[matches])
         names, found = self.subjects.names[positions[:, :top]], []
         columns = (probes.names, names, scores[:, :top], limits, reasons, probes.sizes)
@@ -129,6 +134,15 @@ class Identifying:
             accepted, threshold = (None, None) if reason else (row[0] > limit, limit)
             found.append(Identity(str(probe), candidates, accepted, threshold, reason, size, size))
         return found
+
+    def _beyond_doubt(self, probes: Sets, positions: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The scores above which these probes need no second opinion."""
+        known, gallery = self.known, self.subjects.gallery
+        assert gallery is not None
+        if self.standing is not None:
+            return thresholds.standing_thresholds(scores, self.standing_beyond_doubt)
+        lengths = appraise(known.footage, probes)[0], self.lengths[positions[:, 0]]
+        return thresholds.look_up(known.matched, len(gallery) * known.waiver, *lengths)
 
     def _second_opinions(self, probes: Sets, positions: np.ndarray) -> list[str | None]:
         """A small gallery counts whole. For a large one, the last few runners-up stand in."""

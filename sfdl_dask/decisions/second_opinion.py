@@ -12,7 +12,7 @@ import numpy as np
 
 from sfdl_dask.data.sets import Sets
 from sfdl_dask.data.views import evenly, thinned
-from sfdl_dask.decisions.footage import ADVICE, levels_of
+from sfdl_dask.decisions.footage import levels_of
 from sfdl_dask.kernels.descriptors.texture import GRID, SIDE, texture
 from sfdl_dask.kernels.images import unit_rows
 from sfdl_dask.kernels.linalg.region_whitening import RegionWhitening, moments, region_whitening
@@ -24,7 +24,7 @@ from sfdl_dask.runtime.tasks import compute, share, task
 
 _REASON = (
     "Both sides share a crop, blur, light or other look that the threshold's footage lacked, and "
-    f"that may be why they are alike. {ADVICE}"
+    "that may be why they are alike. Calibrate on footage like it."
 )
 
 _DISTORTIONS, _FRAMES_DISTORTED, _REGIONS = 576, 4, GRID**2 // 2

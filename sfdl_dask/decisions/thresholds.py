@@ -16,7 +16,7 @@ _TAIL = 30  # independent scores, from which rarer ones are extrapolated
 _SHORTEST_TAIL = 7  # a lower index would put a gallery's threshold out of anyone's reach
 _GROWTH = 0.25  # of a threshold as a length doubles, in spreads, where no data tells
 _DISTINCT = 1.3  # lengths of a lower ratio count as one
-_MOST_AT_STOCK, _STOCK_GROWTH = 100, 0.03  # people; of a cosine, for e times as many
+_MOST_AT_STOCK, _STOCK_GROWTH = 40, 0.03  # people; of a cosine, for e times as many
 
 
 def check_rate(rate: float, lowest: float, evidence: str) -> None:
@@ -131,7 +131,7 @@ def stock_among(stock: float, people: int) -> float:
 
     SFace's lets about 5% of single photos of strangers through among 40 people, and so does this.
     """
-    return stock if people <= _MOST_AT_STOCK else stock + _STOCK_GROWTH * math.log(people / 40)
+    return stock + _STOCK_GROWTH * math.log(max(1, people / _MOST_AT_STOCK))
 
 
 def stepped(known: SteppedThresholds, sizes: np.ndarray, gallery: int | None) -> np.ndarray | None:

@@ -88,9 +88,10 @@ def verify(model: Any, sets: Any, pairs: Any) -> Verdicts:
         scores = sild_scores(metric, model.signatures(sets), pairs)
     else:
         scores = np.asarray(model.score_pairs(sets, pairs), np.float64)
-    limits, reasons = _thresholds(model, sets, pairs)
+    limits, beyond_doubt, reasons = _thresholds(model, sets, pairs)
     if isinstance(known := model.calibration_.verification, Thresholds):
-        matches = np.flatnonzero((scores > limits) & ~np.array(reasons, bool))
+        asked = (scores > limits) & (scores <= beyond_doubt) & ~np.array(reasons, bool)
+        matches = np.flatnonzero(asked)
         for i, doubt in zip(matches, doubt_pairs(known, sets, pairs[matches]), strict=True):
             reasons[i] = doubt
     undecided, accepted = np.array([reason is not None for reason in reasons]), None
@@ -103,22 +104,31 @@ def verify(model: Any, sets: Any, pairs: Any) -> Verdicts:
     return found
 
 
-def _thresholds(model: Any, sets: Sets, pairs: np.ndarray) -> tuple[Any, list[str | None]]:
+def _thresholds(model: Any, sets: Sets, pairs: np.ndarray) -> tuple[Any, Any, list[str | None]]:
+    """Each pair's threshold, the score that needs no second opinion, and why neither holds."""
     known = model.calibration_.verification
     limits: Any
+    beyond_doubt: Any = np.inf
     if isinstance(known, Thresholds):
-        assert known.matched
         lengths, doubts = appraise(known.footage, sets)
-        limits = np.maximum(
-            *(look_up(known.matched, 1, *lengths[p.T]) for p in (pairs, pairs[:, ::-1]))
-        )
-        limits = limits if known.floor is None else np.maximum(limits, known.floor)
+
+        def at(division: float) -> np.ndarray:
+            assert known.matched
+            sides = (lengths[order.T] for order in (pairs, pairs[:, ::-1]))
+            return np.maximum(*(look_up(known.matched, division, *side) for side in sides))
+
+        limits = at(1) if known.floor is None else np.maximum(at(1), known.floor)
+        beyond_doubt = at(known.waiver) if known.waiver else np.inf
     elif (limits := known.threshold if known else stock_threshold(model)) is None:
-        return None, [NO_THRESHOLD] * len(pairs)
+        return None, None, [NO_THRESHOLD] * len(pairs)
     else:
         doubts = np.full(len(sets), None)
-    return limits, [
-        (first and f"About the first set: {first}")
-        or (second and f"About the second set: {second}")
-        for first, second in doubt_faceless(model, sets, doubts)[pairs]
-    ]
+    return (
+        limits,
+        beyond_doubt,
+        [
+            (first and f"About the first set: {first}")
+            or (second and f"About the second set: {second}")
+            for first, second in doubt_faceless(model, sets, doubts)[pairs]
+        ],
+    )

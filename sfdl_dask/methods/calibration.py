@@ -32,7 +32,8 @@ class SecondOpinion(Table):
 
     A texture is whitened by regions, centred, and shrunk along the `varying` directions. `usual`
     holds the means and spreads of strangers' agreements: of faces, and along `distortions`.
-    The second counts against the first with this `weight`.
+    The second counts against the first with this `weight`. A match needs no second opinion if it
+    would also pass at the rate divided by `waiver`.
     """
 
     region_mean: np.ndarray
@@ -42,6 +43,7 @@ class SecondOpinion(Table):
     distortions: np.ndarray
     usual: np.ndarray = np.array([[0.0, 0.0], [1.0, 1.0]])
     weight: float = 1
+    waiver: float | None = None
 
 
 class Grid(Table):
@@ -56,7 +58,7 @@ class Thresholds(Table):
 
     They were measured on so many `strangers`: `named` against models that knew `subjects` people,
     and `matched` against each other. None is below `floor`. `lasting` ones outlive enrolment.
-    Without a network, a match between two sets of pictures needs the `second_opinion` too.
+    A match between two sets of pictures needs the `second_opinion` too.
     """
 
     far: float
@@ -68,6 +70,10 @@ class Thresholds(Table):
     second_opinion: SecondOpinion | None = None
     floor: float | None = None
     lasting: bool = False
+
+    @property
+    def waiver(self) -> float | None:
+        return self.second_opinion.waiver if self.second_opinion else None
 
 
 class FixedThreshold(Table):

@@ -1,11 +1,11 @@
-"""Opening a model only to name people, which most models on a network can do without an estimator.
+"""Opening a model only to score sets, which most models on a network can do without an estimator.
 
 Estimators need scikit-learn, which takes longer to import than a short clip takes to scan.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from sfdl_dask.methods.metric.model import TRAINED, UNSEEN, Metric, networks_of
 from sfdl_dask.methods.persistence import read_model
 from sfdl_dask.runtime.storage import Location
 
+_SCORE_PAIRS = ("cosine", "sfdl")
+
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """What `Identifying` and `scan` read of an estimator whose scores are all its `Metric`'s."""
+    """What `Identifying`, `scan` and `verify` read of an estimator that scores by its `Metric`."""
 
     metric: Metric
     frames_per_set: int | None
@@ -43,6 +45,9 @@ class Scorer:
     def match(self, gallery: Sets, probes: Sets) -> np.ndarray:
         return self.metric.match(self._thinned(gallery), self._thinned(probes))
 
+    def score_pairs(self, sets: Sets, pairs: np.ndarray) -> np.ndarray:
+        return self.metric.score_pairs(self._thinned(sets), pairs)
+
     def tiles(self, gallery: Sets | None) -> Callable[..., list[Any]] | None:
         return self.metric.tiles(gallery, self._thinned)
 
@@ -50,13 +55,15 @@ class Scorer:
         return thinned(sets, self.frames_per_set)
 
 
-def load_scorer(location: Location, *, gallery: bool) -> Any:
-    """What names people as the saved model does: in a `gallery`, or else among its own."""
+def load_scorer(location: Location, use: Literal["own people", "gallery", "pairs"]) -> Any:
+    """What gives the saved model's answers in this use."""
     saved, origin = read_model(location)
-    metric = Metric.of(saved.values)
-    if metric and metric.is_alone and (UNSEEN if gallery else TRAINED) in metric.choices:
-        calibration, most = Calibration.popped(saved.values), saved.params.get("frames_per_set")
-        return Scorer(metric, most, saved.values, calibration, saved.classes, saved.recipe)
+    metric, question = Metric.of(saved.values), TRAINED if use == "own people" else UNSEEN
+    if metric and metric.is_alone and question in metric.choices:
+        values, most = dict(saved.values), saved.params.get("frames_per_set")
+        calibration = Calibration.popped(values)
+        if use != "pairs" or (saved.method in _SCORE_PAIRS and not calibration.sild):
+            return Scorer(metric, most, values, calibration, saved.classes, saved.recipe)
     from sfdl_dask.methods.registry import restored
 
     return restored(saved, origin)

@@ -8,6 +8,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from sfdl_dask import SFDL, as_sets, identify, load_model, simulate, verify
+from sfdl_dask.baselines import Cosine
 from sfdl_dask.decisions.calibration import set_thresholds
 from sfdl_dask.decisions.distortions import distorted
 from sfdl_dask.kernels.images import resize
@@ -85,6 +86,41 @@ def test_familiar_footage_keeps_its_decisions_in_a_saved_model(tmp_path):
     accepted, earlier = (np.ma.filled(one.accepted, False)[same] for one in (found, before))
     assert accepted.mean() > 0.7 * earlier.mean() > 0.6
     assert np.ma.getmaskarray(found.accepted).mean() < 0.1
+
+
+def in_dark_glasses(frames):
+    down, across = np.indices(frames.shape[1:]) / 31.5 - 1
+    shaded = frames * np.where(np.hypot(down + 0.45, abs(across) - 0.42) < 0.25, 0.4, 1)
+    return shaded.astype(np.uint8)[..., None].repeat(3, axis=3)
+
+
+def test_a_network_s_weak_matches_need_a_second_opinion(workload, networks, tmp_path):
+    data = workload("lfw_sets")
+    sets = as_sets(np.split(data["frames"], np.cumsum(data["set_size"])[:-1]), data["subject"])
+    people = np.unique(sets.subjects)
+    albums = [sets.take(sets.subjects == person)[:2] for person in people[:54]]
+    training = as_sets([one for own in albums[:30] for one in own], people[:30].repeat(2))
+    model = SFDL(descriptor="sface").fit(training)
+    set_thresholds(model, training, far=0.05, pair_far=0.05)
+    model.save(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    first, second = ([in_dark_glasses(own.read()[i]) for own in albums[30:]] for i in (0, 1))
+
+    before, same = verified(without_second_opinion(model), first, second)
+    accepted = np.ma.filled(verified(model, first, second)[0].accepted, False)
+    assert np.ma.filled(before.accepted, False)[~same].mean() > 0.2
+    assert accepted[~same].mean() < 0.075 and accepted[same].mean() > 0.85
+
+    named = identify(model, second, gallery=first[:8], labels=range(8))
+    assert sum(bool(one.accepted) for one in named[8:]) <= 1
+    assert sum(bool(one.accepted) and one.subject == i for i, one in enumerate(named[:8])) >= 6
+
+
+def test_a_network_s_plain_cosine_holds_no_opinion_of_its_people(networks):
+    faces = list(np.random.default_rng(0).integers(0, 256, (5, 1, 112, 112), np.uint8))
+    model = Cosine(descriptor="sface").fit(faces, range(5))
+    set_thresholds(model, as_sets(faces, range(5)), far=0.2)
+    assert model.calibration_.open_set.second_opinion is None
 
 
 @pytest.mark.parametrize("level", [0, 255, 60_000])

@@ -61,7 +61,7 @@ def test_pairs_keep_the_rate_at_any_length(sides, tmp_path):
 def test_a_stock_threshold_rises_among_many_people(monkeypatch):
     monkeypatch.setattr(Cosine, "stock_threshold_", 0.363)
     faces = np.random.default_rng(0).normal(size=(1500, 1, 64))  # about as alike as SFace's
-    model, strangers = Cosine().fit(faces[:100], range(100)), faces[1000:]
+    model, strangers = Cosine().fit(faces[:40], range(40)), faces[1000:]
     assert identify(model, strangers[:1])[0].threshold == 0.363
     for found in (
         identify(model, strangers, gallery=faces[:1000], labels=range(1000)),

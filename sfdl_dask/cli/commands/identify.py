@@ -46,7 +46,7 @@ def identify(
     from sfdl_dask.decisions.identify import Identifying
     from sfdl_dask.methods.scorer import load_scorer
 
-    trained = load_scorer(model, gallery=gallery is not None)
+    trained = load_scorer(model, "own people" if gallery is None else "gallery")
     if sheet:
         check_sheet(sheet)
     cropping: dict[str, Any] = {"detect": detect, "cropped": cropped, "detector": detector}

@@ -55,7 +55,7 @@ def scan(
 
     if csv:
         _check_csv(csv)
-    trained = load_scorer(model, gallery=gallery is not None)
+    trained = load_scorer(model, "own people" if gallery is None else "gallery")
     with _resumable(checkpoint), running(cluster, time_limit):
         stills = read_gallery(trained, gallery, detector=detector)
         rows = scanning.scan(
@@ -76,7 +76,8 @@ def scan(
             ],
         )
     for reason in dict.fromkeys(row.reason for row in rows if row.reason):
-        note(reason)
+        count = sum(row.reason == reason for row in rows)
+        note(f"No decision for {count:,} of the appearances. {reason}")
     if not rows:
         note("No face was found.")
 

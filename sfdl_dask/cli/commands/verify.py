@@ -30,10 +30,10 @@ def verify(
     from sfdl_dask.data.ingest.probes import read_probes
     from sfdl_dask.data.sets import join
     from sfdl_dask.decisions import verify as verification
-    from sfdl_dask.methods.registry import load_model
+    from sfdl_dask.methods.scorer import load_scorer
     from sfdl_dask.runtime.storage import without_secrets
 
-    trained, sides = load_model(model), []
+    trained, sides = load_scorer(model, "pairs"), []
     with running(cluster):
         for path in (first, second):
             side = read_probes(

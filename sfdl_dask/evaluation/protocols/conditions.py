@@ -1,7 +1,7 @@
 """Conditions of a test that belong to no method. A sweep varies them, and never selects on them."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
@@ -10,11 +10,8 @@ from sfdl_dask.evaluation.protocols.open_set import open_set
 from sfdl_dask.evaluation.protocols.subsets import capped, generator, noisy
 from sfdl_dask.evaluation.protocols.trials import Identification, Trial
 from sfdl_dask.evaluation.protocols.verification import Verification
-from sfdl_dask.evaluation.values import AnyCase
+from sfdl_dask.evaluation.values import AnyCase, Noise
 from sfdl_dask.validation import Count, Positive, checked
-
-Noise = Literal["none", "ntr", "nte", "ntt"]
-NOISES = get_args(Noise)
 
 
 def _none_for(word: str) -> Any:

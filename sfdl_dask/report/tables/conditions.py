@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
-from sfdl_dask.evaluation.protocols.conditions import NOISES
-from sfdl_dask.evaluation.values import grouped
+from sfdl_dask.evaluation.values import Noise, grouped
 from sfdl_dask.report.comparisons import Comparison, Row
 from sfdl_dask.report.tables import quoted
 from sfdl_dask.report.tables.table import (
@@ -45,7 +44,8 @@ def noisy_sets(comparison: Comparison) -> Iterator[Table]:
     for alike in grouped(comparison.estimates, lambda row: row.condition.max_frames).values():
         rows = _beyond_ranking(comparison, alike)
         if (noises := {row.condition.noise for row in rows}) - {"none"}:
-            names = {n: "Original" if n == "none" else n.upper() for n in NOISES if n in noises}
+            shown = (noise for noise in get_args(Noise) if noise in noises)
+            names = {noise: "Original" if noise == "none" else noise.upper() for noise in shown}
             title = under("Noisy sets", rows[0].condition._replace(noise="none"))
             table = _by_condition(comparison, title, rows, "noise", names)
             table.notes.append(
