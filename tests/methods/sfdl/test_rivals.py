@@ -69,6 +69,20 @@ def test_j_falls_and_starts_near_the_exact_one(monkeypatch):
     assert history[0] != exact[0] and history[0] == pytest.approx(exact[0], rel=0.15)
 
 
+def test_training_beats_its_start_where_thousands_crowd_a_small_space():
+    normal, people = np.random.default_rng(0).standard_normal, 3000
+    faces = normal((people, 1, 128)) * np.linspace(1.4, 0.4, 128)
+    means = faces + normal((people, 4, 10)) @ normal((10, 128)) / 2 + 1.3 * normal((people, 4, 128))
+    sets = means[:, :, None] + 1.3 * normal((people, 4, 4, 128))
+    start, trained = (
+        SFDL(whitening=10, max_iter=iterations)
+        .fit(list(sets[:, :3].reshape(people, 12, 128)), range(people))
+        .score(list(sets[:300, 3]), range(300))
+        for iterations in (0, 10)
+    )
+    assert trained > start + 0.1
+
+
 def test_workers_and_resuming_change_no_bit(client, tmp_path):
     model, data = SFDL(whitening=10, max_iter=3, block_size=500), crowd(301)
     with inline():

@@ -23,6 +23,7 @@ _MEMORY, _FIRST_STEP, _BACKTRACKS, _SHRINK = 3, 0.5, 6, 0.3
 _HISTORY_BYTES = 160e6  # a large point remembers fewer steps, as few as one
 _PULL = 0.1  # towards the start, for each subject; without it, a few photos a person are overfitted
 _PEOPLE_FOR_W = 50  # with more people, the pull on W stays as it is with so many
+_PEOPLE_FOR_ATOMS = 256  # with more, the atoms' share of a step stays as it is with so many
 
 Search = dict[str, np.ndarray]
 _SEARCH = "origin", "point", "loss", "gradient", "steps", "changes"  # its keys, once J is known
@@ -62,17 +63,27 @@ def _dot(one: np.ndarray, other: np.ndarray) -> float:
     return float(np.einsum("ij,ij->i", one, other).sum(dtype=np.float64))
 
 
-def _propose(search: Search, length: float) -> np.ndarray:
-    """The two-loop recursion of L-BFGS."""
+def _propose(search: Search, length: float, starts: np.ndarray) -> np.ndarray:
+    """The two-loop recursion of L-BFGS.
+
+    An atom's slope falls with the number of people, and the map's does not. Among many, the map
+    would take the whole step, so the atoms get a gain that restores their share.
+    """
     pairs = list(zip(search["steps"], search["changes"], strict=True))
     direction, shares = search["gradient"].copy(), []
+    atoms, gain = slice(starts[-1]), max(1, (len(starts) - 1) / _PEOPLE_FOR_ATOMS)
+
+    def squared(slope: np.ndarray) -> float:
+        return _dot(slope, slope) + (gain - 1) * _dot(slope[atoms], slope[atoms])
+
     for step, change in reversed(pairs):
         shares.append(_dot(step, direction) / _dot(step, change))
         direction -= shares[-1] * change
     if pairs:
-        direction *= _dot(*pairs[-1]) / _dot(pairs[-1][1], pairs[-1][1])
+        direction *= _dot(*pairs[-1]) / squared(pairs[-1][1])
     else:
-        direction *= _FIRST_STEP / (_dot(direction, direction) ** 0.5 or 1)
+        direction *= _FIRST_STEP / (squared(direction) ** 0.5 or 1)
+    direction[atoms] *= gain
     for (step, change), share in zip(pairs, reversed(shares), strict=True):
         direction += (share - _dot(change, direction) / _dot(step, change)) * step
     direction *= -length
@@ -163,7 +174,7 @@ def step(state: Descent, margin: Margin) -> Descent:
     """One iteration. Where no shorter step lowers J either, the point stays."""
     before = state.history[-1]
     for backtrack in range(_BACKTRACKS if before else 0):
-        point = task("margin-step", _propose, state.search, _SHRINK**backtrack)
+        point = task("margin-step", _propose, state.search, _SHRINK**backtrack, state.starts)
         trial, loss = _visit(margin, point, state)
         if loss < before:
             return _moved(state, trial, loss)

@@ -62,6 +62,14 @@ def _met(starts: np.ndarray, rivals: np.ndarray, team: int) -> tuple[np.ndarray,
     return rows[places < counts], counts[:, 0]
 
 
+def _largest_crowd(starts: np.ndarray, k: int) -> float:
+    """A stranger has about atoms / k of energy, so this many outweigh a person's own frames.
+
+    A heavier crowd would only shrink every atom towards nothing.
+    """
+    return max(FEW_PEOPLE, float(k / np.diff(starts).mean()) ** 2)
+
+
 def _sums(
     blocks: list[Labelled],
     teams: Teams,
@@ -77,7 +85,8 @@ def _sums(
     atoms, own_starts = point[own_starts[0] : own_starts[-1]], own_starts - own_starts[0]
     bounds = np.searchsorted(labels, np.arange(teams.first, teams.stop + 1))
     team_of = np.arange(teams.stop - teams.first) // TEAM
-    unmet = 1 - (np.bincount(team_of)[team_of] + RIVALS) / people
+    unmet = people - np.bincount(team_of)[team_of] - RIVALS
+    unmet = np.minimum(unmet, _largest_crowd(starts, point.shape[1])) / people
     loss, gradient = crowd_loss_and_gradient(np.vstack([atoms, mapping]), moment, unmet, own_starts)
     for team, rivals in enumerate(teams.rivals):
         edges, firsts = (own[team * TEAM :][: TEAM + 1] for own in (bounds, own_starts))
