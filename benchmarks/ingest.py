@@ -94,9 +94,10 @@ def main():
     parser.add_argument("--sides", type=int, nargs="+", default=[64, 250])
     args = parser.parse_args()
     trees = {side: jpeg_tree(args.frames, side) for side in args.sides}
+    warm_up = jpeg_tree(args.frames // 10, args.sides[0])
     began = time.perf_counter()
     with local_cluster(2):
-        fresh_ingest(jpeg_tree(args.frames // 10, args.sides[0]))
+        fresh_ingest(warm_up)
         print(f"Starting the cluster and its imports: {time.perf_counter() - began:.1f} s")
         for side, root in trees.items():
             compare(root, f"{args.frames:,} JPEGs of {side}x{side}")

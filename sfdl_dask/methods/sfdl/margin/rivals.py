@@ -85,8 +85,8 @@ def _sums(
     atoms, own_starts = point[own_starts[0] : own_starts[-1]], own_starts - own_starts[0]
     bounds = np.searchsorted(labels, np.arange(teams.first, teams.stop + 1))
     team_of = np.arange(teams.stop - teams.first) // TEAM
-    unmet = people - np.bincount(team_of)[team_of] - RIVALS
-    unmet = np.minimum(unmet, _largest_crowd(starts, point.shape[1])) / people
+    crowds = people - np.bincount(team_of)[team_of] - RIVALS
+    unmet = np.minimum(crowds, _largest_crowd(starts, point.shape[1])) / people
     loss, gradient = crowd_loss_and_gradient(np.vstack([atoms, mapping]), moment, unmet, own_starts)
     for team, rivals in enumerate(teams.rivals):
         edges, firsts = (own[team * TEAM :][: TEAM + 1] for own in (bounds, own_starts))
