@@ -11,7 +11,7 @@ from sfdl_dask.data.names import spelt_as
 from sfdl_dask.data.sets import STILL, Sets
 from sfdl_dask.data.views import evenly
 from sfdl_dask.decisions import strangers
-from sfdl_dask.decisions.footage import appraise, survey
+from sfdl_dask.decisions.footage import appraise, are_pictures, survey
 from sfdl_dask.decisions.scores import stock_threshold
 from sfdl_dask.decisions.second_opinion import learn_second_opinion
 from sfdl_dask.decisions.strangers import Scores, Views
@@ -141,8 +141,7 @@ def _measure(
 
 
 def _second_opinion(model: Any, sets: Sets, by_network: bool) -> SecondOpinion | None:
-    pictures = {len(shape) for shape in sets.frame_shapes} == {2}
-    if not pictures or len(np.unique(sets.subjects)) < _FEWEST_PEOPLE:
+    if not are_pictures(sets) or len(np.unique(sets.subjects)) < _FEWEST_PEOPLE:
         return None
     if not by_network:
         return learn_second_opinion(sets)

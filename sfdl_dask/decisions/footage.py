@@ -29,6 +29,10 @@ class _Looks(NamedTuple):
     conditions: np.ndarray | None
 
 
+def are_pictures(sets: Sets) -> bool:
+    return {len(shape) for shape in sets.frame_shapes} == {2}
+
+
 def levels_of(frames: np.ndarray, side: int) -> np.ndarray:
     """Square frames, on the scale of bytes whatever their type."""
     levels = resize(frames.astype(np.float32), (side, side))
@@ -141,8 +145,7 @@ def _doubt(looks: _Looks, footage: Footage) -> str | None:
 def doubt_faceless(model: Any, sets: Sets, doubts: np.ndarray) -> np.ndarray:
     """`doubts`, and one for each set that shows no face. To SFace, all such sets look alike."""
     networks = getattr(model, "networks_", [])
-    pictures = {len(shape) for shape in sets.frame_shapes} == {2}
-    if not (pictures and any(network.threshold for network in networks) and has_yunet()):
+    if not (are_pictures(sets) and any(network.threshold for network in networks) and has_yunet()):
         return doubts
     batches = thinned(sets, _FRAMES_SEARCHED).batches(_FRAMES_FOR_A_TASK)
     with in_place_if_few(len(sets)):

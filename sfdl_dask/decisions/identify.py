@@ -118,12 +118,11 @@ class Identifying:
         probes = as_sets(probes)
         needed = RIVALS + 1 if self.standing is not None or self.asks_twice else 1
         positions, scores = self.subjects.nearest(probes, max(top, needed))
-        limits, reasons = self._thresholds(probes, positions[:, 0], scores)
+        limits, beyond_doubt, reasons = self._thresholds(probes, positions[:, 0], scores)
         if self.asks_twice:
-            matches = np.flatnonzero((scores[:, 0] > limits) & ~reasons.astype(bool))
-            if self.known.waiver and len(matches):
-                high = self._beyond_doubt(probes.take(matches), positions[matches], scores[matches])
-                matches = matches[scores[matches, 0] <= high]
+            best = scores[:, 0]
+            asked = (best > limits) & (best <= beyond_doubt) & ~reasons.astype(bool)
+            matches = np.flatnonzero(asked)
             reasons[matches] = self._second_opinions(probes.take(matches), positions[matches])
         names, found = self.subjects.names[positions[:, :top]], []
         columns = (probes.names, names, scores[:, :top], limits, reasons, probes.sizes)
@@ -134,15 +133,6 @@ class Identifying:
             accepted, threshold = (None, None) if reason else (row[0] > limit, limit)
             found.append(Identity(str(probe), candidates, accepted, threshold, reason, size, size))
         return found
-
-    def _beyond_doubt(self, probes: Sets, positions: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The scores above which these probes need no second opinion."""
-        known, gallery = self.known, self.subjects.gallery
-        assert gallery is not None
-        if self.standing is not None:
-            return thresholds.standing_thresholds(scores, self.standing_beyond_doubt)
-        lengths = appraise(known.footage, probes)[0], self.lengths[positions[:, 0]]
-        return thresholds.look_up(known.matched, len(gallery) * known.waiver, *lengths)
 
     def _second_opinions(self, probes: Sets, positions: np.ndarray) -> list[str | None]:
         """A small gallery counts whole. For a large one, the last few runners-up stand in."""
@@ -167,10 +157,10 @@ class Identifying:
 
     def _thresholds(
         self, probes: Sets, nearest: np.ndarray, scores: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each probe's threshold, and why it does not hold, or else None."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each probe's threshold, the score that needs no second opinion, and why neither holds."""
         known, gallery, count = self.known, self.subjects.gallery, len(probes)
-        limits, reasons = None, np.full(count, None)
+        limits, beyond_doubt, reasons = None, np.full(count, np.inf), np.full(count, None)
         if isinstance(known, SteppedThresholds):
             limits = thresholds.stepped(known, probes.sizes, len(gallery) if gallery else None)
         elif known is None:
@@ -178,6 +168,8 @@ class Identifying:
                 limits = np.full(count, thresholds.stock_among(stock, len(self.subjects.names)))
         elif self.standing is not None:
             limits = thresholds.standing_thresholds(scores, self.standing)
+            if known.waiver:
+                beyond_doubt = thresholds.standing_thresholds(scores, self.standing_beyond_doubt)
             if known.footage.conditions is not None:
                 reasons = appraise(known.footage, probes)[1]
         elif gallery is None and known.named:
@@ -187,14 +179,17 @@ class Identifying:
             )
         elif gallery is not None and known.matched:
             lengths, reasons = appraise(known.footage, probes)
-            limits = thresholds.look_up(known.matched, len(gallery), lengths, self.lengths[nearest])
+            both = lengths, self.lengths[nearest]
+            limits = thresholds.look_up(known.matched, len(gallery), *both)
+            if known.waiver:
+                beyond_doubt = thresholds.look_up(known.matched, len(gallery) * known.waiver, *both)
             for i, doubt in enumerate(self.doubts[nearest]):
                 reasons[i] = reasons[i] or (doubt and f"About its nearest in the gallery: {doubt}")
         if limits is None:
-            return np.zeros(count), np.full(count, NO_THRESHOLD, object)
+            return np.zeros(count), beyond_doubt, np.full(count, NO_THRESHOLD, object)
         if isinstance(known, Thresholds) and known.floor is not None:
             limits = np.maximum(limits, known.floor)
-        return limits, doubt_faceless(self.model, probes, reasons)
+        return limits, beyond_doubt, doubt_faceless(self.model, probes, reasons)
 
 
 def identify(

@@ -121,8 +121,8 @@ def _projection_sums(
     objective: Objective,
 ) -> np.ndarray:
     rows, own = projected.frames, own_atoms(block.labels, starts, objective.structured)
-    whole, part = residuals(rows, codes.matrix, own, dictionary_of(atoms))
-    return (sparsity_targets(rows, objective) + 2 * rows - whole - part).T @ block.frames
+    missed, missed_by_own = residuals(rows, codes.matrix, own, dictionary_of(atoms))
+    return (sparsity_targets(rows, objective) + 2 * rows - missed - missed_by_own).T @ block.frames
 
 
 def projection_bound(
@@ -166,11 +166,11 @@ def _objective_sums(
     objective: Objective,
 ) -> float:
     rows, own = projected.frames, own_atoms(projected.labels, starts, objective.structured)
-    whole, part = residuals(rows, codes.matrix, own, dictionary_of(atoms))
+    missed, missed_by_own = residuals(rows, codes.matrix, own, dictionary_of(atoms))
     log_cosh = w_kernels.sum_log_cosh(np.tanh(rows))
     return (
-        _squared(whole)
-        + objective.structured * _squared(part)
+        _squared(missed)
+        + objective.structured * _squared(missed_by_own)
         + objective.code_sparsity * np.abs(codes.matrix.data).sum(dtype=np.float64)
         + objective.reconstruction_weight * objective.feature_sparsity * log_cosh
         + coupling_energy(codes.matrix, couple(edges, codes, parcels, objective.graph_weight))
